@@ -1,0 +1,2 @@
+add_subdirectory(cpu)
+plait_library(backends plait_cpu)

@@ -1,0 +1,86 @@
+// The backend interface: memory and kernels on one device. One thread at a time uses a backend.
+//
+// Work is ordered but may be asynchronous: a kernel's failure can surface in the next `wait` or `read`. After
+// a failure other than ERROR_UNAVAILABLE (a lost device), the backend is fit for the next job.
+#pragma once
+
+#include "core/host.h"
+#include "core/kernel.h"
+
+typedef enum {
+    MEMORY_HOST,   // a buffer's address is a host pointer
+    MEMORY_CUDA,   // a CUDA device pointer
+    MEMORY_OPAQUE, // a handle that only the backend understands
+} MemoryKind;
+
+typedef struct {
+    const char *backend; // "cpu", "cuda", "metal" or "webgpu"
+    char name[128];      // of the device, for people
+    char identity[64];   // equal exactly if two workers share one GPU; empty for a CPU
+    MemoryKind memory;
+    DTypeSet dtypes;
+    int threads;
+} Capabilities;
+
+// A backend may put this at the start of a larger struct. Host and CUDA addresses are aligned to 64 bytes.
+struct Buffer {
+    void *address;
+    int64_t size;
+};
+
+typedef struct Backend Backend;
+
+typedef struct {
+    void (*close)(Backend *backend);
+    // The size is positive, and the contents are undefined.
+    Buffer *(*allocate)(Backend *backend, int64_t size, Error *error);
+    // Safe while work that uses the buffer is still queued.
+    void (*free)(Backend *backend, Buffer *buffer);
+    // The host bytes may be reused as soon as `write` returns, and are there when `read` returns.
+    bool (*write)(Backend *backend, Buffer *buffer, int64_t offset, const void *bytes, int64_t size,
+                  Error *error);
+    bool (*read)(Backend *backend, Buffer *buffer, int64_t offset, void *bytes, int64_t size, Error *error);
+    // Reached only through backend_launch, whose guarantees it may rely on.
+    bool (*launch)(Backend *backend, const Kernel *kernel, Error *error);
+    bool (*wait)(Backend *backend, Error *error);
+    // Zeros if the device cannot tell.
+    MemoryFigures (*memory)(Backend *backend);
+} BackendFunctions;
+
+// A backend puts this at the start of its own struct.
+struct Backend {
+    const BackendFunctions *functions;
+    Capabilities capabilities;
+    int device_index;
+    void *stream; // with MEMORY_CUDA: the cudaStream_t that orders all its work, lent to NCCL
+};
+
+typedef struct {
+    int index;   // which device of its kind
+    int threads; // for the CPU; 0 for every core that this process may use
+} BackendOptions;
+
+// A kind of device. A module exports one under the name plait_NAME_driver.
+typedef struct {
+    // How many devices there are; 0 with the reason in `error`.
+    int (*count)(Error *error);
+    Backend *(*open)(const BackendOptions *options, Error *error);
+} BackendDriver;
+
+enum {
+    LAUNCH_RANK = 4
+};
+
+// Checks a kernel against its contract and its buffers, simplifies it, and hands it to the backend in one or
+// more launches. In each, every operand has exactly LAUNCH_RANK axes, lies within its buffer and has a dtype
+// that the device supports; there is at least one output element (an inner size such as k, n or Skv may still
+// be zero); and a map's output is stepped through most finely by its last axis.
+MUST_CHECK bool backend_launch(Backend *backend, const Kernel *kernel, Error *error);
+
+// Null-safe.
+void backend_close(Backend *backend);
+
+// The address of an operand's first element, in host or CUDA memory.
+static inline void *operand_address(const Operand *operand) {
+    return (char *)operand->buffer->address + operand->layout.offset * dtype_size(operand->dtype);
+}

@@ -1,0 +1,1 @@
+plait_library(cpu plait_core)

@@ -1,0 +1,106 @@
+#include "backends/devices.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cpu/cpu.h"
+#include "core/module.h"
+#include "core/numbers.h"
+
+const char *const device_kinds[DEVICE_KIND_COUNT] = {"cpu", "cuda", "metal", "webgpu"};
+
+typedef struct {
+    const char *kind; // NULL for "auto"
+    int index;        // -1 if not given
+} Device;
+
+static int entry_count(const char *list) {
+    int count = 1;
+    for (; *list; list++)
+        count += *list == ',';
+    return count;
+}
+
+static bool spells(const char *text, size_t length, const char *word) {
+    return strlen(word) == length && strncmp(text, word, length) == 0;
+}
+
+static bool parse_entry(const char *list, int position, Device *device, Error *error) {
+    for (; position > 0; position--)
+        list += strcspn(list, ",") + 1;
+    size_t length = strcspn(list, ",");
+    size_t kind_length = strcspn(list, ":,");
+    *device = (Device){.index = -1};
+    for (int i = 0; i < DEVICE_KIND_COUNT; i++) {
+        if (spells(list, kind_length, device_kinds[i]))
+            device->kind = device_kinds[i];
+    }
+    bool valid = device->kind || spells(list, length, "auto");
+    if (valid && kind_length < length) {
+        size_t digits = strspn(list + kind_length + 1, "0123456789");
+        valid = digits > 0 && digits < 6 && kind_length + 1 + digits == length;
+        device->index = (int)strtol(list + kind_length + 1, NULL, 10);
+    }
+    if (!valid)
+        return FAIL(error, ERROR_INVALID,
+                    "unknown device '%.*s': use auto, cpu, cuda[:N], metal or webgpu[:N]", (int)length, list);
+    return true;
+}
+
+static const BackendDriver *find_driver(const char *kind, Error *error) {
+    if (strcmp(kind, "cpu") == 0)
+        return &plait_cpu_driver;
+    char symbol[32];
+    snprintf(symbol, sizeof symbol, "plait_%s_driver", kind);
+    return module_symbol(strcmp(kind, "metal") == 0 ? "webgpu" : kind, symbol, error);
+}
+
+int device_count(const char *kind, Error *error) {
+    const BackendDriver *driver = find_driver(kind, error);
+    return driver ? driver->count(error) : 0;
+}
+
+static const char *automatic_kind(void) {
+    Error ignored;
+    if (device_count("cuda", &ignored) > 0)
+        return "cuda";
+    return device_count("metal", &ignored) > 0 ? "metal" : "cpu";
+}
+
+bool device_list_check(const char *list, Error *error) {
+    for (int i = 0; i < entry_count(list); i++) {
+        Device device;
+        if (!parse_entry(list, i, &device, error))
+            return false;
+    }
+    return true;
+}
+
+int device_list_workers(const char *list) {
+    Error ignored;
+    if (strcmp(list, "auto") == 0 || strcmp(list, "cuda") == 0)
+        return (int)max_i64(device_count("cuda", &ignored), 1);
+    return entry_count(list);
+}
+
+Backend *device_open(const char *list, int local_rank, int threads, Error *error) {
+    Device device;
+    if (!parse_entry(list, local_rank % entry_count(list), &device, error))
+        return NULL;
+    const char *kind = device.kind ? device.kind : automatic_kind();
+    const BackendDriver *driver = find_driver(kind, error);
+    int count = driver ? driver->count(error) : 0;
+    if (count == 0) {
+        error_add_context(error, "no %s device", kind);
+        return NULL;
+    }
+    if (device.index >= count) {
+        error_set(error, ERROR_NOT_FOUND, "there is no %s:%d; this machine has %d of that kind", kind,
+                  device.index, count);
+        return NULL;
+    }
+    BackendOptions options = {.index = device.index >= 0 ? device.index : local_rank % count,
+                              .threads = threads};
+    return driver->open(&options, error);
+}

@@ -1,0 +1,43 @@
+// The collectives interface: one communicator, whose members move bytes between their backends' buffers.
+//
+// Every collective is an exchange: a list of sends, receives and broadcasts that proceed together. Reductions
+// are an exchange followed by kernels, so pieces may be uneven and the bits do not depend on the transport.
+// Members must start matching exchanges in the same order, and always complete them.
+#pragma once
+
+#include <stdatomic.h>
+
+#include "backends/backend.h"
+#include "core/program.h"
+
+typedef struct Collectives Collectives;
+
+typedef struct {
+    // Starts the transfers, after the work already launched on the backend. One exchange at a time; the list
+    // and its buffers must live until it is done.
+    bool (*start)(Collectives *collectives, const Transfer *transfers, int count, Error *error);
+    // Makes progress without blocking. Once `done`, later work on the backend sees what was received.
+    bool (*poll)(Collectives *collectives, bool *done, Error *error);
+    // Abandons an exchange that is not done; the transport may still write to its buffers.
+    void (*destroy)(Collectives *collectives);
+} CollectivesFunctions;
+
+// A transport puts this at the start of its own struct.
+struct Collectives {
+    const CollectivesFunctions *functions;
+    const char *transport; // "mpi" or "nccl"
+    int rank;
+    int size;
+};
+
+// Runs an exchange to its end, or until another thread sets `abandon`. After a failure the communicator is
+// only good for destroying.
+MUST_CHECK bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,
+                                     const atomic_bool *abandon, Error *error);
+
+// Lets a transport that needs host memory serve any backend, by staging through the host. Owns `transport`,
+// also if it fails.
+MUST_CHECK Collectives *collectives_staged_take(Collectives *transport, Backend *backend, Error *error);
+
+// Null-safe.
+void collectives_destroy(Collectives *collectives);

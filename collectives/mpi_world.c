@@ -1,0 +1,165 @@
+#include "collectives/mpi_world.h"
+
+#include <mpi.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+
+// MPI counts are ints, so longer transfers go as several messages.
+static const int64_t message_limit = (int64_t)1 << 30;
+
+static bool check(int status, const char *call, Error *error) {
+    if (status == MPI_SUCCESS)
+        return true;
+    char reason[MPI_MAX_ERROR_STRING] = "";
+    int length = 0;
+    MPI_Error_string(status, reason, &length);
+    return FAIL(error, ERROR_UNAVAILABLE, "%s failed: %s", call, reason);
+}
+
+static long slurm_tasks(void) {
+    const char *tasks = getenv("SLURM_STEP_NUM_TASKS");
+    return tasks ? strtol(tasks, NULL, 10) : 0;
+}
+
+bool world_is_launched(void) {
+    return getenv("OMPI_COMM_WORLD_SIZE") || getenv("PMIX_RANK") || getenv("PMI_RANK") || slurm_tasks() > 1;
+}
+
+static bool find_local_rank(World *world, Error *error) {
+    MPI_Comm host = MPI_COMM_NULL;
+    if (!check(MPI_Comm_split_type(MPI_COMM_WORLD, MPI_COMM_TYPE_SHARED, 0, MPI_INFO_NULL, &host),
+               "MPI_Comm_split_type", error))
+        return false;
+    MPI_Comm_rank(host, &world->local_rank);
+    MPI_Comm_size(host, &world->local_size);
+    MPI_Comm_free(&host);
+    return true;
+}
+
+bool world_join(World *world, Error *error) {
+    *world = (World){.size = 1, .local_size = 1};
+    if (getentropy(&world->id, sizeof world->id) != 0)
+        return FAIL_ERRNO(error, "cannot get random bytes");
+    if (!world_is_launched())
+        return true;
+    // Each of srun's tasks would otherwise run the whole job alone.
+    if (!getenv("OMPI_COMM_WORLD_SIZE") && !getenv("PMIX_RANK") && !getenv("PMI_RANK"))
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "srun started %ld tasks without an MPI interface; use srun --mpi=pmix", slurm_tasks());
+    int provided = 0;
+    if (!check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread", error))
+        return false;
+    MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+    MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);
+    MPI_Comm_size(MPI_COMM_WORLD, &world->size);
+    if (!getenv("OMPI_COMM_WORLD_SIZE") && slurm_tasks() > world->size)
+        return FAIL(error, ERROR_UNAVAILABLE,
+                    "srun started %ld tasks but MPI joined only %d; use srun --mpi=pmix", slurm_tasks(),
+                    world->size);
+    return find_local_rank(world, error) && world_share(world, &world->id, sizeof world->id, error);
+}
+
+bool world_share(const World *world, void *bytes, size_t size, Error *error) {
+    if (world->size == 1)
+        return true;
+    MPI_Request request = MPI_REQUEST_NULL;
+    int status = MPI_Ibcast(bytes, (int)size, MPI_BYTE, 0, MPI_COMM_WORLD, &request);
+    for (int done = 0; status == MPI_SUCCESS && !done;) {
+        status = MPI_Test(&request, &done, MPI_STATUS_IGNORE);
+        if (!done)
+            clock_sleep(200e-6);
+    }
+    return check(status, "MPI_Ibcast", error);
+}
+
+static bool is_initialised(void) {
+    int initialised = 0;
+    MPI_Initialized(&initialised);
+    return initialised;
+}
+
+void world_leave(void) {
+    if (is_initialised())
+        MPI_Finalize();
+}
+
+void world_abort(int status) {
+    // The launcher ends the other ranks when one exits like this. MPI_Abort is not for other threads to call.
+    _exit(status);
+}
+
+typedef struct {
+    Collectives base;
+    MPI_Request *requests;
+    int count;
+    int capacity;
+} MpiCollectives;
+
+static bool reserve_requests(MpiCollectives *mpi, const Transfer *transfers, int count, Error *error) {
+    int needed = 0;
+    for (int i = 0; i < count; i++)
+        needed += (int)divide_up(transfers[i].bytes, message_limit);
+    if (needed <= mpi->capacity)
+        return true;
+    MPI_Request *requests = realloc(mpi->requests, (size_t)needed * sizeof(MPI_Request));
+    if (!requests)
+        return FAIL_NO_MEMORY(error);
+    mpi->requests = requests;
+    mpi->capacity = needed;
+    return true;
+}
+
+static int start_message(const Transfer *transfer, int64_t position, MPI_Request *request) {
+    char *bytes = (char *)transfer->buffer->address + transfer->offset + position;
+    int size = (int)min_i64(transfer->bytes - position, message_limit);
+    if (transfer->kind == TRANSFER_SEND)
+        return MPI_Isend(bytes, size, MPI_BYTE, transfer->peer, 0, MPI_COMM_WORLD, request);
+    if (transfer->kind == TRANSFER_RECEIVE)
+        return MPI_Irecv(bytes, size, MPI_BYTE, transfer->peer, 0, MPI_COMM_WORLD, request);
+    return MPI_Ibcast(bytes, size, MPI_BYTE, transfer->peer, MPI_COMM_WORLD, request);
+}
+
+static bool mpi_start(Collectives *collectives, const Transfer *transfers, int count, Error *error) {
+    MpiCollectives *mpi = (MpiCollectives *)collectives;
+    if (!reserve_requests(mpi, transfers, count, error))
+        return false;
+    mpi->count = 0;
+    for (int i = 0; i < count; i++) {
+        for (int64_t position = 0; position < transfers[i].bytes; position += message_limit) {
+            if (!check(start_message(&transfers[i], position, &mpi->requests[mpi->count++]),
+                       "an MPI transfer", error))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool mpi_poll(Collectives *collectives, bool *done, Error *error) {
+    MpiCollectives *mpi = (MpiCollectives *)collectives;
+    int finished = 0;
+    int status = MPI_Testall(mpi->count, mpi->requests, &finished, MPI_STATUSES_IGNORE);
+    *done = finished;
+    return check(status, "MPI_Testall", error);
+}
+
+static void mpi_destroy(Collectives *collectives) {
+    MpiCollectives *mpi = (MpiCollectives *)collectives;
+    free(mpi->requests);
+    free(mpi);
+}
+
+Collectives *world_collectives_create(const World *world, Error *error) {
+    static const CollectivesFunctions functions = {mpi_start, mpi_poll, mpi_destroy};
+    MpiCollectives *mpi = calloc(1, sizeof *mpi);
+    if (!mpi) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    mpi->base = (Collectives){&functions, "mpi", world->rank, world->size};
+    return &mpi->base;
+}

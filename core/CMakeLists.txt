@@ -1,0 +1,1 @@
+plait_library(core Threads::Threads m ${CMAKE_DL_LIBS})

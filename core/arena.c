@@ -1,0 +1,99 @@
+#include "core/arena.h"
+
+#include <limits.h>
+#include <stdalign.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#ifdef __SANITIZE_ADDRESS__
+// A block for each allocation lets AddressSanitizer see every overrun.
+static const size_t first_block_bytes = 0;
+static const size_t largest_block_bytes = 0;
+#else
+static const size_t first_block_bytes = 8 << 10;
+static const size_t largest_block_bytes = 96
+                                          << 10; // under malloc's mmap threshold, so that blocks are reused
+#endif
+
+struct ArenaBlock {
+    ArenaBlock *older;
+    size_t used;
+    size_t size;
+    alignas(max_align_t) unsigned char bytes[];
+};
+
+static bool add_block(Arena *arena, size_t bytes) {
+    size_t size = first_block_bytes + arena->used;
+    if (size > largest_block_bytes)
+        size = largest_block_bytes;
+    if (size < bytes)
+        size = bytes;
+    ArenaBlock *block = malloc(sizeof(ArenaBlock) + size);
+    if (!block)
+        return false;
+    *block = (ArenaBlock){.older = arena->newest, .size = size};
+    arena->newest = block;
+    return true;
+}
+
+static void *allocate_uncleared(Arena *arena, size_t count, size_t item_size) {
+    size_t bytes = 0;
+    bool fits = !__builtin_mul_overflow(count, item_size, &bytes) && bytes < SIZE_MAX / 2;
+    bytes = (bytes + alignof(max_align_t) - 1) / alignof(max_align_t) * alignof(max_align_t);
+    if (arena->limit != 0 && arena->used + bytes > arena->limit)
+        fits = false;
+    if (fits && (!arena->newest || arena->newest->size - arena->newest->used < bytes))
+        fits = add_block(arena, bytes);
+    if (!fits) {
+        arena->failed = true;
+        return NULL;
+    }
+    void *memory = arena->newest->bytes + arena->newest->used;
+    arena->newest->used += bytes;
+    arena->used += bytes;
+    return memory;
+}
+
+void *arena_allocate(Arena *arena, size_t count, size_t item_size) {
+    void *memory = allocate_uncleared(arena, count, item_size);
+    return memory ? memset(memory, 0, count * item_size) : NULL;
+}
+
+void *arena_copy(Arena *arena, const void *source, size_t bytes) {
+    void *copy = allocate_uncleared(arena, bytes, 1);
+    return copy && bytes > 0 ? memcpy(copy, source, bytes) : copy;
+}
+
+char *arena_copy_text(Arena *arena, const char *text) {
+    return arena_copy(arena, text, strlen(text) + 1);
+}
+
+void arena_release(Arena *arena) {
+    while (arena->newest) {
+        ArenaBlock *older = arena->newest->older;
+        free(arena->newest);
+        arena->newest = older;
+    }
+    *arena = (Arena){.limit = arena->limit};
+}
+
+bool list_reserve(Arena *arena, void *items, int count, int *capacity, size_t item_size) {
+    if (count < *capacity)
+        return true;
+    if (count > INT_MAX / 4) {
+        arena->failed = true;
+        return false;
+    }
+    int larger = 2 * count + 2;
+    void *grown = allocate_uncleared(arena, (size_t)larger, item_size);
+    if (!grown)
+        return false;
+    void *old = NULL;
+    memcpy(&old, items, sizeof old);
+    if (count > 0)
+        memcpy(grown, old, (size_t)count * item_size);
+    memcpy(items, &grown, sizeof grown);
+    *capacity = larger;
+    return true;
+}

@@ -1,0 +1,5 @@
+// The monotonic clock.
+#pragma once
+
+double clock_seconds(void);
+void clock_sleep(double seconds);

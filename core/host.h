@@ -1,0 +1,15 @@
+// What this process may use of its machine, with affinity masks and container limits taken into account.
+#pragma once
+
+#include <stdint.h>
+
+typedef struct {
+    int64_t total;
+    int64_t free;
+} MemoryFigures;
+
+// The cores in the affinity mask, capped by the cgroup's CPU quota. At least 1.
+int host_cores(void);
+
+// Physical memory, capped by the cgroup's limit.
+MemoryFigures host_memory(void);

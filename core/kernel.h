@@ -1,0 +1,190 @@
+// Kernel descriptors: the few kinds of work that every op is lowered to and every backend runs.
+//
+// An operand is a strided view of a buffer. Its last axes are the kernel's own, as given below; the axes
+// before them ("...") are batch axes, equal in all operands, with a zero stride for broadcasting. Outputs
+// come first. An output overlaps no input, except that a map may write exactly over one.
+//
+// Arithmetic is in f64 if any float operand is f64, else in f32, and results are rounded once, to nearest
+// even. Operands may differ in dtype.
+#pragma once
+
+#include "core/layout.h"
+
+typedef struct Buffer Buffer;
+
+typedef struct {
+    DType dtype;    // DTYPE_NONE in an absent operand
+    int slot;       // in a plan: the buffer's index in the worker's program
+    Buffer *buffer; // at launch
+    Layout layout;
+} Operand;
+
+typedef enum {
+    KERNEL_MAP,
+    KERNEL_ROWS,
+    KERNEL_MATMUL,
+    KERNEL_ATTENTION,
+    KERNEL_GATHER,
+    KERNEL_ROPE,
+    KERNEL_KIND_COUNT,
+} KernelKind;
+
+// Map: out[...] = function(x[...], y[...], z[...]), on any dtypes. If no operand is a float, arithmetic is on
+// 64-bit integers and wraps.
+enum {
+    MAP_OUT,
+    MAP_X,
+    MAP_Y,
+    MAP_Z
+};
+
+typedef enum {
+    MAP_ZERO, // no input
+    // Converts x, and keeps its bits if the dtypes agree. Floats become integers by truncating to i64 (u64
+    // for a u64 output), saturating, with NaN as 0, and then wrapping to the output's width.
+    MAP_COPY,
+    MAP_ADD,
+    MAP_SUB,
+    MAP_MUL,
+    MAP_DIV,     // this and those below need a float output
+    MAP_MUL_ADD, // x * y + z
+    MAP_RELU,    // keeps NaN
+    MAP_SILU,
+    MAP_GELU,
+    MAP_GELU_TANH,
+    MAP_FUNCTION_COUNT,
+} MapFunction;
+
+typedef struct {
+    int64_t function; // a MapFunction
+} MapParameters;
+
+// Rows: a function of each row x[..., n]. Operands are floats unless said.
+enum {
+    ROWS_OUT,
+    ROWS_EXTRA_OUT,
+    ROWS_X,
+    ROWS_WEIGHT,
+    ROWS_BIAS,
+    ROWS_LABELS
+};
+
+typedef enum {
+    ROWS_SUM,        // out[..., 1]; x may be an integer or bool, with a 64-bit integer output
+    ROWS_SOFTMAX,    // out[..., n]; a row of -inf gives NaN, as in PyTorch
+    ROWS_RMS_NORM,   // out[..., n], with weight[..., n]
+    ROWS_LAYER_NORM, // out[..., n], with weight[..., n] and an optional bias[..., n]
+    // The k largest of x, of any dtype, in descending order in out[..., k] of the same dtype, and their i64
+    // labels in extra_out[..., k]. An element's label is labels[..., n] (i64) if given, else origin plus its
+    // index. NaN comes last, and ties go to the lower label. Needs k <= n.
+    ROWS_TOP_K,
+    // A softmax in out[..., n] and the log-sum-exp in extra_out[..., 1]; a row of -inf gives zeros and -inf.
+    ROWS_MERGE_WEIGHTS,
+    ROWS_FUNCTION_COUNT,
+} RowsFunction;
+
+typedef struct {
+    int64_t function; // a RowsFunction
+    double epsilon;
+    int64_t origin;
+} RowsParameters;
+
+// Matmul: out[..., m, n] = alpha * a[..., m, k] @ b[..., k, n] + bias[..., m, n], all floats; bias is
+// optional.
+enum {
+    MATMUL_OUT,
+    MATMUL_A,
+    MATMUL_B,
+    MATMUL_BIAS
+};
+
+// The lowest precision that f32 inputs may be rounded to. A backend is free to keep more.
+typedef enum {
+    PRECISION_FULL,
+    PRECISION_TF32,
+    PRECISION_BF16,
+    PRECISION_F16,
+    PRECISION_COUNT,
+} Precision;
+
+typedef struct {
+    double alpha;
+    int64_t precision; // a Precision
+} MatmulParameters;
+
+// Attention: out[..., Hq, Sq, Dv] and an optional lse[..., Hq, Sq, 1] from q[..., Hq, Sq, D],
+// k[..., Hkv, Skv, D] and v[..., Hkv, Skv, Dv], all floats, and an optional mask[..., Hq, Sq, Skv] that is
+// bool (keeps where true) or a float (added; -inf hides). Query head h uses key head h / (Hq / Hkv).
+//
+// Scores are scaled, capped, then masked. A row that sees no key gives zeros and -inf. NaN or infinity in a
+// hidden key or value must not reach the output.
+enum {
+    ATTENTION_OUT,
+    ATTENTION_LSE,
+    ATTENTION_Q,
+    ATTENTION_K,
+    ATTENTION_V,
+    ATTENTION_MASK
+};
+
+typedef struct {
+    double scale;
+    double softcap;   // 0 for none
+    int64_t causal;   // if nonzero, query i sees only keys j <= i + diagonal
+    int64_t diagonal; // may be negative, or beyond the last key
+    int64_t window;   // if nonzero (needs causal), it also sees only j > i + diagonal - window
+} AttentionParameters;
+
+// Gather: out[..., 1] = table[..., indices[..., 1] - origin], of any one dtype, with integer indices. The
+// table holds n entries, from `origin`, of an axis of `total`; a negative index counts from `total`. An index
+// outside the whole axis fails as invalid, at launch or at the next wait. One that is only outside the table
+// gives the identity of addition (-0.0 or 0), so that the results of all pieces add up to the exact answer.
+enum {
+    GATHER_OUT,
+    GATHER_TABLE,
+    GATHER_INDICES
+};
+
+typedef struct {
+    int64_t origin;
+    int64_t total;
+} GatherParameters;
+
+// Rope: out[..., D] is the float x[..., D] with pair i turned by positions[..., 1] * frequency i. Positions
+// are of any dtype. There are n pairs if the float frequencies[..., n] are given, and the features past 2n
+// are copied; else n = D / 2, with frequencies base^(-i / n). Angles are formed in f64.
+enum {
+    ROPE_OUT,
+    ROPE_X,
+    ROPE_POSITIONS,
+    ROPE_FREQUENCIES
+};
+
+typedef struct {
+    double base;
+    int64_t interleaved; // pair i is features (2i, 2i + 1) if nonzero, else (i, n + i)
+} RopeParameters;
+
+enum {
+    KERNEL_MAX_OPERANDS = 6,
+    KERNEL_PARAMETER_WORDS = 6,
+};
+
+typedef struct {
+    KernelKind kind;
+    Operand operands[KERNEL_MAX_OPERANDS];
+    // Every parameter is eight bytes wide, so that the wire carries them as words without knowing them.
+    union {
+        uint64_t words[KERNEL_PARAMETER_WORDS];
+        MapParameters map;
+        RowsParameters rows;
+        MatmulParameters matmul;
+        AttentionParameters attention;
+        GatherParameters gather;
+        RopeParameters rope;
+    };
+} Kernel;
+
+static inline bool operand_is_present(const Operand *operand) {
+    return operand->dtype != DTYPE_NONE;
+}

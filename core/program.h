@@ -1,0 +1,71 @@
+// A program is one worker's share of a job: the buffers that it needs and the steps that it runs, in order.
+// The planner writes programs, the wire carries them, and workers run them.
+#pragma once
+
+#include "core/arena.h"
+#include "core/kernel.h"
+
+typedef enum {
+    SLOT_TEMPORARY, // lives for the job
+    SLOT_HELD,      // a piece of a resident tensor that the worker already has
+    SLOT_KEPT,      // made by the job, and stays as a piece of a resident tensor
+} SlotRole;
+
+typedef struct {
+    SlotRole role;
+    int64_t bytes;
+    uint64_t buffer; // the id of a held one
+} Slot;
+
+typedef enum {
+    TRANSFER_SEND,
+    TRANSFER_RECEIVE,
+    TRANSFER_BROADCAST, // from `peer` to every member of the communicator, each of which lists it
+} TransferKind;
+
+// Contiguous bytes that cross between two workers. Those between one pair match in the order listed.
+typedef struct {
+    TransferKind kind;
+    int peer; // a rank in the communicator
+    int slot;
+    Buffer *buffer; // the slot's, when it runs
+    int64_t offset; // in bytes
+    int64_t bytes;
+} Transfer;
+
+typedef enum {
+    STEP_RECEIVE, // bytes from the coordinator
+    STEP_KERNEL,
+    STEP_EXCHANGE, // transfers with other workers, all at once
+    STEP_SEND,     // bytes to the coordinator
+} StepKind;
+
+// A dense box of a tensor that crosses the coordinator's link.
+typedef struct {
+    int tensor; // which of the graph's inputs, or of the plan's downloads
+    Box box;
+    DType dtype;
+    int slot;
+    int64_t offset; // in bytes
+} Shipment;
+
+typedef LIST(Transfer) TransferList;
+
+typedef struct {
+    StepKind kind;
+    int node; // the op that it serves, for messages; -1 for none
+    union {
+        Shipment *shipment;
+        Kernel *kernel;
+        TransferList transfers;
+    };
+} Step;
+
+typedef struct {
+    LIST(Slot) slots;
+    LIST(Step) steps;
+} Program;
+
+static inline int64_t shipment_bytes(const Shipment *shipment) {
+    return box_count(&shipment->box) * dtype_size(shipment->dtype);
+}

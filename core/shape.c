@@ -1,0 +1,192 @@
+#include "core/shape.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/numbers.h"
+
+int64_t shape_count(const Shape *shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count *= shape->dims[axis];
+    return count;
+}
+
+bool shape_equal(const Shape *a, const Shape *b) {
+    return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(int64_t)) == 0;
+}
+
+void shape_append(Shape *shape, int64_t size) {
+    assert(shape->rank < MAX_RANK);
+    shape->dims[shape->rank++] = size;
+}
+
+static void append_number(ShortText *text, const char *before, int64_t number) {
+    size_t used = strlen(text->chars);
+    snprintf(text->chars + used, sizeof text->chars - used, "%s%" PRId64, before, number);
+}
+
+static void append_bracket(ShortText *text) {
+    size_t used = strlen(text->chars);
+    snprintf(text->chars + used, sizeof text->chars - used, "]");
+}
+
+ShortText shape_text(const Shape *shape) {
+    ShortText text = {"["};
+    for (int axis = 0; axis < shape->rank; axis++)
+        append_number(&text, axis ? ", " : "", shape->dims[axis]);
+    append_bracket(&text);
+    return text;
+}
+
+bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
+    const Shape *shorter = a->rank < b->rank ? a : b;
+    Shape shape = shorter == a ? *b : *a;
+    int64_t *aligned = shape.dims + (shape.rank - shorter->rank);
+    for (int axis = 0; axis < shorter->rank; axis++) {
+        if (aligned[axis] == 1)
+            aligned[axis] = shorter->dims[axis];
+        else if (shorter->dims[axis] != 1 && shorter->dims[axis] != aligned[axis])
+            return false;
+    }
+    *result = shape;
+    return true;
+}
+
+static bool check_rank(int64_t rank, Error *error) {
+    if (rank < 0 || rank > TENSOR_MAX_RANK)
+        return FAIL(error, ERROR_INVALID, "%" PRId64 " axes are more than the %d that a tensor may have",
+                    rank, TENSOR_MAX_RANK);
+    return true;
+}
+
+bool tensor_type_make(TensorType *type, int64_t dtype, int64_t rank, const int64_t *dims, Error *error) {
+    if (!dtype_is_valid(dtype))
+        return FAIL(error, ERROR_INVALID, "unknown dtype %" PRId64, dtype);
+    if (!check_rank(rank, error))
+        return false;
+    *type = (TensorType){.dtype = (DType)dtype};
+    for (int axis = 0; axis < rank; axis++)
+        shape_append(&type->shape, dims[axis]);
+    return tensor_type_check(type, error);
+}
+
+bool tensor_type_check(const TensorType *type, Error *error) {
+    if (!check_rank(type->shape.rank, error))
+        return false;
+    // Zero sizes count as one, since strides are products of the other sizes.
+    int64_t bytes = dtype_size(type->dtype);
+    for (int axis = 0; axis < type->shape.rank; axis++) {
+        int64_t size = type->shape.dims[axis];
+        if (size < 0)
+            return FAIL(error, ERROR_INVALID, "shape %s has a negative size", shape_text(&type->shape).chars);
+        if (__builtin_mul_overflow(bytes, max_i64(size, 1), &bytes) || bytes > TENSOR_MAX_BYTES)
+            return FAIL(error, ERROR_INVALID, "shape %s is too large", shape_text(&type->shape).chars);
+    }
+    return true;
+}
+
+int64_t tensor_type_bytes(const TensorType *type) {
+    return shape_count(&type->shape) * dtype_size(type->dtype);
+}
+
+ShortText tensor_type_text(const TensorType *type) {
+    ShortText text;
+    snprintf(text.chars, sizeof text.chars, "%.8s%.200s", dtype_name(type->dtype),
+             shape_text(&type->shape).chars);
+    return text;
+}
+
+Box box_whole(const Shape *shape) {
+    return (Box){.shape = *shape};
+}
+
+int64_t box_count(const Box *box) {
+    return shape_count(&box->shape);
+}
+
+int64_t box_stop(const Box *box, int axis) {
+    return box->start[axis] + box->shape.dims[axis];
+}
+
+void box_set_range(Box *box, int axis, int64_t start, int64_t stop) {
+    box->start[axis] = start;
+    box->shape.dims[axis] = stop - start;
+}
+
+bool box_equal(const Box *a, const Box *b) {
+    return shape_equal(&a->shape, &b->shape) &&
+           memcmp(a->start, b->start, (size_t)a->shape.rank * sizeof(int64_t)) == 0;
+}
+
+bool box_contains(const Box *outer, const Box *inner) {
+    for (int axis = 0; axis < outer->shape.rank; axis++) {
+        if (inner->start[axis] < outer->start[axis] || box_stop(inner, axis) > box_stop(outer, axis))
+            return false;
+    }
+    return true;
+}
+
+ShortText box_text(const Box *box) {
+    ShortText text = {"["};
+    for (int axis = 0; axis < box->shape.rank; axis++) {
+        append_number(&text, axis ? ", " : "", box->start[axis]);
+        append_number(&text, ":", box_stop(box, axis));
+    }
+    append_bracket(&text);
+    return text;
+}
+
+Box box_hull(const Box *a, const Box *b) {
+    Box hull = *a;
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        box_set_range(&hull, axis, min_i64(a->start[axis], b->start[axis]),
+                      max_i64(box_stop(a, axis), box_stop(b, axis)));
+    return hull;
+}
+
+bool box_intersect(const Box *a, const Box *b, Box *common) {
+    Box result = {.shape.rank = a->shape.rank};
+    for (int axis = 0; axis < a->shape.rank; axis++) {
+        int64_t start = max_i64(a->start[axis], b->start[axis]);
+        int64_t stop = min_i64(box_stop(a, axis), box_stop(b, axis));
+        if (start >= stop)
+            return false;
+        box_set_range(&result, axis, start, stop);
+    }
+    *common = result;
+    return true;
+}
+
+int box_subtract(const Box *box, const Box *hole, Box rest[2 * MAX_RANK]) {
+    Box middle = *box;
+    int count = 0;
+    for (int axis = 0; axis < box->shape.rank; axis++) {
+        if (hole->start[axis] > box->start[axis]) {
+            rest[count] = middle;
+            box_set_range(&rest[count++], axis, box->start[axis], hole->start[axis]);
+        }
+        if (box_stop(hole, axis) < box_stop(box, axis)) {
+            rest[count] = middle;
+            box_set_range(&rest[count++], axis, box_stop(hole, axis), box_stop(box, axis));
+        }
+        box_set_range(&middle, axis, hole->start[axis], box_stop(hole, axis));
+    }
+    return count;
+}
+
+Box box_chunk(const Box *box, int64_t position, int64_t limit) {
+    Box chunk = *box;
+    for (int axis = box->shape.rank - 1; axis >= 0; axis--) {
+        int64_t size = box->shape.dims[axis];
+        int64_t index = position % size;
+        int64_t taken = min_i64(size - index, limit);
+        chunk.start[axis] += index;
+        chunk.shape.dims[axis] = taken;
+        position /= size;
+        limit = taken == size ? limit / size : 1;
+    }
+    return chunk;
+}

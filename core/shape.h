@@ -1,0 +1,67 @@
+// Shapes, tensor types, and boxes: the rectangular parts that tensors are cut into.
+#pragma once
+
+#include <stdint.h>
+
+#include "core/dtype.h"
+#include "core/error.h"
+#include "core/text.h"
+
+enum {
+    TENSOR_MAX_RANK = 8, // what a job's tensors may have
+    MAX_RANK = 10,       // lowering adds axes of its own
+};
+
+// No tensor is larger, so that sums of sizes and offsets cannot overflow.
+#define TENSOR_MAX_BYTES ((int64_t)1 << 56)
+
+typedef struct {
+    int rank;
+    int64_t dims[MAX_RANK];
+} Shape;
+
+typedef struct {
+    DType dtype;
+    Shape shape;
+} TensorType;
+
+typedef struct {
+    Shape shape;
+    int64_t start[MAX_RANK];
+} Box;
+
+int64_t shape_count(const Shape *shape);
+bool shape_equal(const Shape *a, const Shape *b);
+void shape_append(Shape *shape, int64_t size);
+ShortText shape_text(const Shape *shape); // "[2, 3]"
+
+// NumPy's broadcasting; false if the shapes do not fit each other. The result may alias an operand.
+MUST_CHECK bool shape_broadcast(const Shape *a, const Shape *b, Shape *result);
+
+// Builds a type from numbers that came from outside, refusing bad dtypes, ranks and sizes.
+MUST_CHECK bool tensor_type_make(TensorType *type, int64_t dtype, int64_t rank, const int64_t *dims,
+                                 Error *error);
+MUST_CHECK bool tensor_type_check(const TensorType *type, Error *error);
+int64_t tensor_type_bytes(const TensorType *type);
+ShortText tensor_type_text(const TensorType *type); // "f32[2, 3]"
+
+Box box_whole(const Shape *shape);
+int64_t box_count(const Box *box);
+int64_t box_stop(const Box *box, int axis);
+void box_set_range(Box *box, int axis, int64_t start, int64_t stop);
+bool box_equal(const Box *a, const Box *b);
+bool box_contains(const Box *outer, const Box *inner);
+ShortText box_text(const Box *box); // "[0:2, 4:8]"
+
+// The smallest box that contains both.
+Box box_hull(const Box *a, const Box *b);
+
+// False if the boxes share no element.
+MUST_CHECK bool box_intersect(const Box *a, const Box *b, Box *common);
+
+// Cuts what `box` has outside `hole`, which it contains, into disjoint boxes, and returns how many.
+int box_subtract(const Box *box, const Box *hole, Box rest[2 * MAX_RANK]);
+
+// Walks a box in row-major order, in boxes of at most `limit` elements. Returns the one that starts at
+// element `position`, which must be where an earlier one ended, or 0.
+Box box_chunk(const Box *box, int64_t position, int64_t limit);

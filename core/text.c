@@ -1,0 +1,62 @@
+#include "core/text.h"
+
+#include <stdio.h>
+
+// The length of the well-formed, printable character at `bytes`, or 0.
+static int character_length(const unsigned char *bytes) {
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (bytes[0] < 0x80)
+        return bytes[0] >= ' ' && bytes[0] != 0x7f;
+    if (bytes[0] < 0xc0 || bytes[0] >= 0xf8)
+        return 0;
+    int length = 2 + (bytes[0] >= 0xe0) + (bytes[0] >= 0xf0);
+    uint32_t point = bytes[0] & (0x7fU >> length);
+    for (int i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        point = point << 6 | (bytes[i] & 0x3fU);
+    }
+    bool surrogate = point >= 0xd800 && point <= 0xdfff;
+    return point < smallest[length] || point > 0x10ffff || surrogate ? 0 : length;
+}
+
+bool text_is_clean(const char *text) {
+    while (*text) {
+        int length = character_length((const unsigned char *)text);
+        if (length == 0)
+            return false;
+        text += length;
+    }
+    return true;
+}
+
+void text_repair(char *text) {
+    while (*text) {
+        int length = character_length((const unsigned char *)text);
+        if (length == 0)
+            *text++ = '?';
+        text += length;
+    }
+}
+
+ShortText bytes_text(int64_t bytes) {
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double amount = (double)bytes;
+    int unit = 0;
+    for (; amount >= 1024; unit++)
+        amount /= 1024;
+    ShortText text;
+    snprintf(text.chars, sizeof text.chars, "%.*f %s", unit == 0 ? 0 : 1, amount, units[unit]);
+    return text;
+}
+
+ShortText seconds_text(double seconds) {
+    ShortText text;
+    if (seconds >= 1)
+        snprintf(text.chars, sizeof text.chars, "%.2f s", seconds);
+    else if (seconds >= 1e-3)
+        snprintf(text.chars, sizeof text.chars, "%.1f ms", seconds * 1e3);
+    else
+        snprintf(text.chars, sizeof text.chars, "%.0f us", seconds * 1e6);
+    return text;
+}

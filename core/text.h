@@ -1,0 +1,19 @@
+// Small text helpers: UTF-8 hygiene, and sizes and durations as people read them.
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+// Short text returned by value, so that it can be formatted in place: printf("%s", bytes_text(n).chars).
+typedef struct {
+    char chars[224];
+} ShortText;
+
+// Whether the text is valid UTF-8 without control characters.
+bool text_is_clean(const char *text);
+
+// Replaces each byte that keeps the text from being clean with '?'.
+void text_repair(char *text);
+
+ShortText bytes_text(int64_t bytes);
+ShortText seconds_text(double seconds);
