@@ -1,0 +1,1 @@
+plait_library(ops plait_core)

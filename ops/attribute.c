@@ -1,0 +1,102 @@
+#include "ops/attribute.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <string.h>
+
+static void append_word(ShortText *list, const char *word) {
+    size_t used = strlen(list->chars);
+    snprintf(list->chars + used, sizeof list->chars - used, "%s%s", used ? ", " : "", word);
+}
+
+static bool read_choice(const AttributeSpec *spec, const Setting *setting, Attribute *attribute,
+                        Error *error) {
+    if (spec->takes_flag && setting->type == SETTING_FLAG) {
+        attribute->integer = setting->integer != 0;
+        return true;
+    }
+    ShortText choices = {""};
+    for (int i = 0; spec->choices[i]; i++) {
+        if (setting->type == SETTING_TEXT && strcmp(setting->text, spec->choices[i]) == 0) {
+            attribute->integer = i;
+            return true;
+        }
+        append_word(&choices, spec->choices[i]);
+    }
+    if (setting->type != SETTING_TEXT)
+        return FAIL(error, ERROR_INVALID, "%s must be one of %s", spec->name, choices.chars);
+    return FAIL(error, ERROR_INVALID, "%s must be one of %s, not '%s'", spec->name, choices.chars,
+                setting->text);
+}
+
+static bool read_integers(const AttributeSpec *spec, const Setting *setting, Attribute *attribute,
+                          Error *error) {
+    if (setting->type == SETTING_INTEGER) {
+        shape_append(&attribute->integers, setting->integer);
+        return true;
+    }
+    if (setting->type != SETTING_INTEGERS || setting->integer_count > TENSOR_MAX_RANK)
+        return FAIL(error, ERROR_INVALID, "%s must be a list of at most %d integers", spec->name,
+                    TENSOR_MAX_RANK);
+    for (size_t i = 0; i < setting->integer_count; i++)
+        shape_append(&attribute->integers, setting->integers[i]);
+    return true;
+}
+
+static bool read_one(const AttributeSpec *spec, const Setting *setting, Attribute *attribute, Error *error) {
+    *attribute = (Attribute){.given = true, .integer = setting->integer};
+    switch (spec->type) {
+    case ATTRIBUTE_INTEGER:
+        return setting->type == SETTING_INTEGER ||
+               FAIL(error, ERROR_INVALID, "%s must be an integer", spec->name);
+    case ATTRIBUTE_NUMBER:
+        attribute->number = setting->type == SETTING_INTEGER ? (double)setting->integer : setting->number;
+        if ((setting->type != SETTING_INTEGER && setting->type != SETTING_NUMBER) ||
+            !isfinite(attribute->number))
+            return FAIL(error, ERROR_INVALID, "%s must be a finite number", spec->name);
+        return true;
+    case ATTRIBUTE_FLAG:
+        attribute->integer = setting->integer != 0;
+        return setting->type == SETTING_FLAG ||
+               FAIL(error, ERROR_INVALID, "%s must be true or false", spec->name);
+    case ATTRIBUTE_CHOICE:
+        return read_choice(spec, setting, attribute, error);
+    case ATTRIBUTE_DTYPE:
+        attribute->integer = setting->type == SETTING_TEXT ? dtype_from_name(setting->text) : DTYPE_NONE;
+        return attribute->integer != DTYPE_NONE ||
+               FAIL(error, ERROR_INVALID, "%s must name a dtype, such as f32, bf16 or i64", spec->name);
+    case ATTRIBUTE_INTEGERS:
+        return read_integers(spec, setting, attribute, error);
+    }
+    return FAIL(error, ERROR_INTERNAL, "%s has no type", spec->name);
+}
+
+static bool refuse_unknown(const AttributeSpec *specs, int count, const char *name, Error *error) {
+    ShortText known = {""};
+    for (int i = 0; i < count; i++)
+        append_word(&known, specs[i].name);
+    return FAIL(error, ERROR_INVALID, "unknown attribute '%s'; it takes %s", name,
+                count ? known.chars : "none");
+}
+
+bool attributes_read(const AttributeSpec *specs, int capacity, const Setting *settings, int setting_count,
+                     Attribute *attributes, Error *error) {
+    int count = 0;
+    for (; count < capacity && specs[count].name; count++)
+        attributes[count] =
+            (Attribute){.integer = (int64_t)specs[count].fallback, .number = specs[count].fallback};
+    for (int i = 0; i < setting_count; i++) {
+        int index = 0;
+        while (index < count && strcmp(specs[index].name, settings[i].name) != 0)
+            index++;
+        if (index == count)
+            return refuse_unknown(specs, count, settings[i].name, error);
+        if (!read_one(&specs[index], &settings[i], &attributes[index], error))
+            return false;
+    }
+    for (int i = 0; i < count; i++) {
+        if (specs[i].required && !attributes[i].given)
+            return FAIL(error, ERROR_INVALID, "%s must be given", specs[i].name);
+    }
+    return true;
+}

@@ -1,0 +1,60 @@
+#include "ops/emitter.h"
+
+#include <stddef.h>
+
+void emit_map(Emitter *emitter, MapFunction function, const Operand *out, const Operand *x, const Operand *y,
+              const Operand *z) {
+    Kernel kernel = {.kind = KERNEL_MAP, .operands[MAP_OUT] = *out, .map.function = function};
+    const Operand *inputs[] = {[MAP_X] = x, [MAP_Y] = y, [MAP_Z] = z};
+    for (int i = MAP_X; i <= MAP_Z && inputs[i]; i++) {
+        kernel.operands[i] = *inputs[i];
+        operand_match_batch(&kernel.operands[i], out, 0);
+    }
+    emitter->kernel(emitter, &kernel);
+}
+
+void emit_copy(Emitter *emitter, const Operand *out, const Operand *x) {
+    emit_map(emitter, MAP_COPY, out, x, NULL, NULL);
+}
+
+Operand emit_converted(Emitter *emitter, const Operand *x, DType dtype) {
+    Operand copy = emitter->temporary(emitter, dtype, &x->layout.shape);
+    emit_copy(emitter, &copy, x);
+    return copy;
+}
+
+Operand emit_as_float(Emitter *emitter, const Operand *x, DType dtype) {
+    if (!operand_is_present(x) || dtype_is_float(x->dtype))
+        return *x;
+    return emit_converted(emitter, x, dtype);
+}
+
+void emit_sum_of_parts(Emitter *emitter, const Operand *out, const Operand *parts, const Operand *addend) {
+    bool has_addend = addend && operand_is_present(addend);
+    int64_t count = parts->layout.shape.dims[0];
+    Operand total = operand_at(parts, 0);
+    for (int64_t i = 1; i < count; i++) {
+        Operand part = operand_at(parts, i);
+        emit_map(emitter, MAP_ADD, i == count - 1 && !has_addend ? out : &total, &total, &part, NULL);
+    }
+    if (has_addend)
+        emit_map(emitter, MAP_ADD, out, &total, addend, NULL);
+}
+
+Operand operand_at(const Operand *operand, int64_t index) {
+    Operand part = *operand;
+    layout_narrow(&part.layout, 0, index, 1);
+    layout_remove_axis(&part.layout, 0);
+    return part;
+}
+
+void operand_match_batch(Operand *operand, const Operand *like, int own_axes) {
+    if (!operand_is_present(operand))
+        return;
+    Layout *layout = &operand->layout;
+    Shape shape = like->layout.shape;
+    for (int back = 1; back <= own_axes; back++)
+        shape.dims[shape.rank - back] =
+            back <= layout->shape.rank ? layout->shape.dims[layout->shape.rank - back] : 1;
+    layout_broadcast(layout, &shape);
+}

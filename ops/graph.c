@@ -1,0 +1,101 @@
+#include "ops/graph.h"
+
+#include <assert.h>
+
+#include "core/numbers.h"
+
+int graph_add_input(Graph *graph, const char *name, const TensorType *type, bool resident, Error *error) {
+    assert(graph->nodes.count == 0);
+    int index = graph->values.count;
+    Value value = {.name = name, .type = *type, .node = -1, .resident = resident ? index : -1};
+    LIST_APPEND(&graph->arena, &graph->values, value);
+    if (graph->arena.failed) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return -1;
+    }
+    return index;
+}
+
+static int named_inputs(const Op *op) {
+    int count = 0;
+    while (count < OP_MAX_NAMED_INPUTS && op->inputs[count])
+        count++;
+    return count;
+}
+
+static bool connect_inputs(Graph *graph, Node *node, const int *inputs, int count, Error *error) {
+    const Op *op = node->op;
+    if (!op->variadic && count > named_inputs(op))
+        return FAIL(error, ERROR_INVALID, "it takes at most %d inputs, not %d", named_inputs(op), count);
+    int ports = (int)max_i64(count, OP_MAX_NAMED_INPUTS);
+    node->inputs = ARENA_NEW(&graph->arena, Port, ports);
+    node->input_count = count;
+    if (!node->inputs)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < ports; i++) {
+        Port *port = &node->inputs[i];
+        port->value = i < count ? inputs[i] : -1;
+        if (port->value >= 0)
+            port->type = graph->values.items[port->value].type;
+        else if (i < op->required_inputs || (op->variadic && i < count))
+            return FAIL(error, ERROR_INVALID, "its input '%s' is missing", op->inputs[op->variadic ? 0 : i]);
+    }
+    return true;
+}
+
+// The versions of a resident tensor form one chain, so that there is one to commit.
+static bool check_update(const Value *target, Error *error) {
+    if (target->resident < 0)
+        return FAIL(error, ERROR_INVALID, "only a resident tensor can be changed; put or keep it first");
+    if (target->superseded)
+        return FAIL(error, ERROR_INVALID,
+                    "'%s' was already changed in this job; use the result of that change", target->name);
+    return true;
+}
+
+static bool add_outputs(Graph *graph, Node *node, Error *error) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (!tensor_type_check(&node->outputs[i].type, error))
+            return FAIL_IN(error, "its result");
+    }
+    int resident = -1;
+    if (node->op->splice) {
+        Value *target = &graph->values.items[node->inputs[0].value];
+        if (!check_update(target, error))
+            return false;
+        target->superseded = true;
+        resident = target->resident;
+    }
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++)
+        node->outputs[i].value = i < node->output_count ? graph->values.count + i : -1;
+    for (int i = 0; i < node->output_count; i++) {
+        Value value = {node->op->name, node->outputs[i].type, .node = graph->nodes.count,
+                       .resident = resident};
+        LIST_APPEND(&graph->arena, &graph->values, value);
+    }
+    LIST_APPEND(&graph->arena, &graph->nodes, node);
+    return !graph->arena.failed || FAIL_NO_MEMORY(error);
+}
+
+const Node *graph_add_node(Graph *graph, const Op *op, const int *inputs, int input_count,
+                           const Setting *settings, int setting_count, Error *error) {
+    Node *node = ARENA_NEW(&graph->arena, Node, 1);
+    if (!node) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    node->op = op;
+    node->output_count = 1;
+    if (connect_inputs(graph, node, inputs, input_count, error) &&
+        attributes_read(op->attributes, OP_MAX_ATTRIBUTES, settings, setting_count, node->attributes,
+                        error) &&
+        op->describe(node, error) && add_outputs(graph, node, error))
+        return node;
+    error_add_context(error, "%s", op->name);
+    return NULL;
+}
+
+void graph_release(Graph *graph) {
+    arena_release(&graph->arena);
+    *graph = (Graph){0};
+}

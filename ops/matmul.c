@@ -1,0 +1,163 @@
+// matmul: alpha * a @ b + bias, by NumPy's rules. Its labels are the batch axes, then m and n where the
+// operands are matrices, then k.
+#include "ops/op.h"
+
+enum {
+    A,
+    B,
+    BIAS
+};
+enum {
+    TRANSPOSE_A,
+    TRANSPOSE_B,
+    ALPHA,
+    OUT_DTYPE,
+    PRECISION,
+    SPLIT
+};
+
+static const char *const precisions[] = {"full", "tf32", "bf16", "f16", NULL};
+static const char *const splits[] = {"auto", "batch", "m", "n", "k", NULL};
+
+// Where a factor has its summed axis and its free one; -1 for the free axis of a vector.
+typedef struct {
+    int summed;
+    int free;
+} FactorAxes;
+
+static FactorAxes factor_axes(const Node *node, int factor) {
+    int rank = node->inputs[factor].type.shape.rank;
+    bool transposed = node->attributes[factor == A ? TRANSPOSE_A : TRANSPOSE_B].integer;
+    if (rank == 1)
+        return (FactorAxes){.summed = 0, .free = -1};
+    bool summed_is_last = (factor == A) != transposed;
+    return summed_is_last ? (FactorAxes){rank - 1, rank - 2} : (FactorAxes){rank - 2, rank - 1};
+}
+
+static bool check_shapes(const Node *node, Shape *batch, Error *error) {
+    const Shape *a = &node->inputs[A].type.shape;
+    const Shape *b = &node->inputs[B].type.shape;
+    if (a->rank == 0 || b->rank == 0)
+        return FAIL(error, ERROR_INVALID, "%s and %s must each have an axis; use mul for a scalar",
+                    shape_text(a).chars, shape_text(b).chars);
+    long long a_inner = a->dims[factor_axes(node, A).summed];
+    long long b_inner = b->dims[factor_axes(node, B).summed];
+    if (a_inner != b_inner)
+        return FAIL(error, ERROR_INVALID, "the inner sizes of %s%s and %s%s differ: %lld and %lld",
+                    shape_text(a).chars, node->attributes[TRANSPOSE_A].integer ? " transposed" : "",
+                    shape_text(b).chars, node->attributes[TRANSPOSE_B].integer ? " transposed" : "", a_inner,
+                    b_inner);
+    Shape a_batch = shape_without_last(a, 2);
+    Shape b_batch = shape_without_last(b, 2);
+    if (!shape_broadcast(&a_batch, &b_batch, batch))
+        return FAIL(error, ERROR_INVALID, "the batch axes of %s and %s do not broadcast", shape_text(a).chars,
+                    shape_text(b).chars);
+    return true;
+}
+
+static bool describe(Node *node, Error *error) {
+    Shape batch;
+    if (!check_shapes(node, &batch, error))
+        return false;
+    node_add_free_labels(node, &batch, "batch");
+    for (int factor = A; factor <= B; factor++) {
+        Port *port = &node->inputs[factor];
+        int free = factor_axes(node, factor).free;
+        port_follow_run(port, port->type.shape.rank - 2, node, batch.rank, batch.rank);
+        if (free >= 0) {
+            int label =
+                node_add_label(node, LABEL_FREE, port->type.shape.dims[free], factor == A ? "m" : "n");
+            port_follow(port, free, node, label);
+        }
+    }
+    Port *out = &node->outputs[0];
+    DType dtype = node_float_dtype(node, 3);
+    out->type = (TensorType){dtype, node->space};
+    if (node->attributes[OUT_DTYPE].given)
+        out->type.dtype = (DType)node->attributes[OUT_DTYPE].integer;
+    if (!dtype_is_float(out->type.dtype))
+        return FAIL(error, ERROR_INVALID, "out_dtype must be a float, not %s", dtype_name(out->type.dtype));
+    out->partial_dtype = dtype_accumulator(dtype_promote(dtype, out->type.dtype));
+    int rank = out->type.shape.rank;
+    port_follow_run(out, rank, node, rank, rank);
+
+    Port *bias = &node->inputs[BIAS];
+    if (!node_check_broadcast(node, BIAS, &out->type.shape, error))
+        return false;
+    port_follow_run(bias, bias->type.shape.rank, node, rank, rank);
+    bias->only_in_merge = true;
+
+    int k =
+        node_add_label(node, LABEL_MERGED, node->inputs[A].type.shape.dims[factor_axes(node, A).summed], "k");
+    port_follow(&node->inputs[A], factor_axes(node, A).summed, node, k);
+    port_follow(&node->inputs[B], factor_axes(node, B).summed, node, k);
+    node->forced_split = node->attributes[SPLIT].integer ? splits[node->attributes[SPLIT].integer] : NULL;
+    return true;
+}
+
+static void cost(const Node *node, const Box *box, Cost *cost) {
+    (void)node;
+    (void)box;
+    cost->operations *= 2;
+}
+
+// Gives the result, or what has its shape, the m and n that vectors leave out.
+static void restore_matrix_axes(const Node *node, Layout *layout) {
+    if (factor_axes(node, B).free < 0)
+        layout_insert_axis(layout, layout->shape.rank, 1);
+    if (factor_axes(node, A).free < 0)
+        layout_insert_axis(layout, layout->shape.rank - 1, 1);
+}
+
+static void lower(const Task *task, Emitter *emitter) {
+    const Node *node = task->node;
+    DType dtype = node_float_dtype(node, 3);
+    Kernel kernel = {.kind = KERNEL_MATMUL,
+                     .matmul = {node->attributes[ALPHA].number, node->attributes[PRECISION].integer}};
+    Operand *out = &kernel.operands[MATMUL_OUT];
+    *out = task->outputs[0];
+    if (operand_is_present(&task->inputs[BIAS])) {
+        Operand *bias = &kernel.operands[MATMUL_BIAS];
+        *bias = emit_as_float(emitter, &task->inputs[BIAS], dtype);
+        operand_match_batch(bias, out, 0);
+        restore_matrix_axes(node, &bias->layout);
+    }
+    restore_matrix_axes(node, &out->layout);
+    for (int factor = A; factor <= B; factor++) {
+        Operand *operand = &kernel.operands[factor == A ? MATMUL_A : MATMUL_B];
+        *operand = emit_as_float(emitter, &task->inputs[factor], dtype);
+        FactorAxes axes = factor_axes(node, factor);
+        if (axes.free < 0)
+            layout_insert_axis(&operand->layout, factor == A ? 0 : 1, 1);
+        else if ((axes.summed > axes.free) != (factor == A))
+            layout_swap_axes(&operand->layout, axes.summed, axes.free);
+        operand_match_batch(operand, out, 2);
+    }
+    emitter->kernel(emitter, &kernel);
+}
+
+static void merge(const Task *task, const Operand *parts, Emitter *emitter) {
+    Operand bias = emit_as_float(emitter, &task->inputs[BIAS], node_float_dtype(task->node, 3));
+    emit_sum_of_parts(emitter, &task->outputs[0], &parts[0], &bias);
+}
+
+const Op op_matmul = {
+    .name = "matmul",
+    .summary = "alpha * a @ b + bias, with NumPy's rules for vectors and batches",
+    .inputs = {"a", "b", "bias"},
+    .required_inputs = 2,
+    .attributes =
+        {
+            [TRANSPOSE_A] = {"transpose_a", ATTRIBUTE_FLAG, "swap the last two axes of a"},
+            [TRANSPOSE_B] = {"transpose_b", ATTRIBUTE_FLAG, "swap the last two axes of b"},
+            [ALPHA] = {"alpha", ATTRIBUTE_NUMBER, "scales the product", .fallback = 1},
+            [OUT_DTYPE] = {"out_dtype", ATTRIBUTE_DTYPE, "the float dtype of the result"},
+            [PRECISION] = {"precision", ATTRIBUTE_CHOICE, "allows rounding f32 inputs",
+                           .choices = precisions},
+            [SPLIT] = {"split", ATTRIBUTE_CHOICE, "forces a sharding over all workers", .choices = splits},
+        },
+    .describe = describe,
+    .cost = cost,
+    .lower = lower,
+    .merge = merge,
+};

@@ -1,0 +1,1 @@
+plait_library(plan plait_ops)

@@ -1,0 +1,73 @@
+// A plan being written: the programs so far, and where each value lies at their end.
+//
+// Running out of memory is sticky in the arenas, so nothing here fails; the planner checks once for each
+// node.
+#pragma once
+
+#include "plan/plan.h"
+
+typedef struct {
+    Placement pieces;                  // empty for a view, whose pieces are its source's
+    int64_t granules[TENSOR_MAX_RANK]; // on whose multiples later nodes would like it cut
+    bool wanted;                       // it leads to an output or to an update
+    bool consumed;                     // a later node reads it
+} ValueState;
+
+typedef struct {
+    Emitter emitter; // writes to `worker`
+    int worker;
+    int node;
+
+    const PlanRequest *request;
+    const Graph *graph;
+    const ClusterProfile *cluster;
+    Plan *plan;
+    Arena scratch;
+    ValueState *values;
+    int width; // the first this many of `members` may compute
+    const int *members;
+    bool *computes; // by worker
+    Error *error;   // set once if the job cannot be planned
+    LIST(char) explanation;
+} Draft;
+
+// Where one worker's operand is.
+typedef struct {
+    int worker;
+    Operand operand;
+} Location;
+
+void draft_init_emitter(Draft *draft);
+
+// The emitter, turned to a worker.
+Emitter *draft_emitter(Draft *draft, int worker);
+
+int draft_add_slot(Draft *draft, int worker, const Slot *slot);
+Slot *draft_slot(const Draft *draft, const Piece *piece);
+void draft_add_step(Draft *draft, int worker, Step *step);
+
+// A new dense piece of a value, which is not yet among its pieces.
+Piece draft_new_piece(Draft *draft, int value, int worker, const Box *box);
+void draft_add_piece(Draft *draft, int value, const Piece *piece);
+
+// The part of a piece that holds the box.
+Location piece_location(const Piece *piece, DType dtype, const Box *box);
+
+// The operand itself if it is dense, else a dense copy.
+Operand draft_dense(Draft *draft, const Location *location);
+
+// Adds a step that receives the dense operand from the coordinator, or sends it there.
+void draft_ship(Draft *draft, StepKind kind, const Location *location, int tensor, const Box *box);
+
+const Value *draft_value(const Draft *draft, int value);
+
+// The node that makes the value, if it is a view; else NULL.
+const Node *draft_view_of(const Draft *draft, int value);
+
+// Whether the coordinator has the value's bytes.
+bool draft_is_stored(const Draft *draft, int value);
+
+// Whether pieces made of the value outlive the job, so that moving them is paid for once.
+bool draft_is_cached(const Draft *draft, int value);
+
+bool draft_failed(const Draft *draft);

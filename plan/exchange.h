@@ -1,0 +1,26 @@
+// Collects moves between workers into one exchange step for each, with the packing and unpacking around it.
+#pragma once
+
+#include "plan/draft.h"
+
+typedef struct {
+    Location target;
+    Operand packed;
+} Unpacking;
+
+// Starts zeroed but for `draft`.
+typedef struct {
+    Draft *draft;
+    TransferList *transfers; // by worker; NULL until something crosses
+    LIST(Unpacking) unpackings;
+    int64_t bytes;
+} Exchange;
+
+// The target is written by the time that the exchange is finished. Within a worker this is a copy.
+void exchange_move(Exchange *exchange, const Location *target, const Location *source);
+
+// Writes to a dense target on every worker of the cluster but the source's; `targets` is by worker.
+void exchange_broadcast(Exchange *exchange, const Operand *targets, const Location *source);
+
+// Emits the steps, and counts them as that collective if anything crossed.
+void exchange_finish(Exchange *exchange, Collective collective);

@@ -1,0 +1,152 @@
+// The planner: a pure function from a graph, the present placements and the workers' speeds to one program
+// for each worker. It alone inserts transfers between workers.
+#pragma once
+
+#include "core/program.h"
+#include "ops/graph.h"
+
+typedef struct {
+    double operations_per_second[DTYPE_COUNT]; // in a large product of that dtype
+    double bytes_per_second;                   // through its memory
+    double launch_seconds;                     // for the smallest kernel
+    int64_t memory_free;                       // what its budget leaves for the job
+} WorkerProfile;
+
+typedef struct {
+    double seconds; // for the smallest message
+    double bytes_per_second;
+} LinkProfile;
+
+// The members of one communicator, by rank.
+typedef struct {
+    const WorkerProfile *workers;
+    int count;
+    LinkProfile between_workers;
+    LinkProfile to_coordinator;
+} ClusterProfile;
+
+// A box of a tensor in a worker's memory. A placement is a list of them, which may overlap.
+typedef struct {
+    int worker;
+    Box box;
+    Layout layout;
+    uint64_t buffer; // of a resident's piece; 0 until the job that makes it has run
+    int64_t buffer_bytes;
+    int slot;      // in a plan
+    int room_axis; // along which the buffer has `room` more positions, past the box
+    int64_t room;
+    int64_t reclaimed; // room that a job gains only when it commits, since it holds the version before
+    bool is_copy;      // made for one use of a tensor that has these elements elsewhere
+} Piece;
+
+typedef LIST(Piece) Placement;
+
+// What is known of an input of the graph.
+typedef struct {
+    bool stored;         // the coordinator has its bytes
+    const Piece *pieces; // of a resident
+    int piece_count;
+} PlanInput;
+
+typedef struct {
+    int value;
+    bool download; // the coordinator needs its bytes
+    bool keep;     // it stays on the workers
+} PlanOutput;
+
+typedef enum {
+    CHOICE_SINGLE,     // one worker does it all
+    CHOICE_REPLICATED, // every worker does it all
+    CHOICE_BALANCED,   // a label is cut by the workers' speeds
+    CHOICE_FOLLOW,     // a label is cut as an input already is
+} ChoiceKind;
+
+// How to shard one node. It names no sizes, so it still serves when a resident has grown.
+typedef struct {
+    ChoiceKind kind;
+    int worker; // of a single
+    int label;
+    int input; // that is followed
+} Choice;
+
+typedef struct {
+    int width;       // how many workers may compute
+    Choice *choices; // one for each node
+} Strategy;
+
+typedef struct {
+    const Graph *graph;
+    const PlanInput *inputs;
+    const PlanOutput *outputs;
+    int output_count;
+    const ClusterProfile *cluster;
+    const Strategy *strategy; // from an earlier plan of the same graph, or NULL to search for one
+    bool explain;
+} PlanRequest;
+
+typedef enum {
+    COLLECTIVE_BROADCAST,
+    COLLECTIVE_ALL_GATHER,
+    COLLECTIVE_ALL_TO_ALL,
+    COLLECTIVE_REDUCE,
+    COLLECTIVE_REDUCE_SCATTER,
+    COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_COUNT,
+} Collective;
+
+extern const char *const collective_names[COLLECTIVE_COUNT];
+
+// A tensor whose bytes the coordinator has when the job ends.
+typedef struct {
+    TensorType type;
+    int input; // the stored input that it is, so that nothing is sent; else -1
+} Download;
+
+typedef struct {
+    TensorType type;
+    int download; // -1 for none
+    Placement kept;
+} PlannedOutput;
+
+// A change of a resident's contents.
+typedef struct {
+    int input;
+    Splice splice;
+    int64_t inserted; // positions along the splice's axis
+    int download;     // what is inserted, if the resident is stored; else -1
+} Edit;
+
+// What becomes of a resident input when the job commits.
+typedef struct {
+    bool edited; // `pieces` replace its placement; else they are added to it
+    Placement pieces;
+} PlannedInput;
+
+typedef struct {
+    Arena arena;
+    int worker_count;
+    Program *programs; // by rank; without steps for a worker that has no part
+    Strategy strategy;
+    PlannedInput *inputs;
+    int input_count;
+    PlannedOutput *outputs;
+    LIST(Download) downloads;
+    LIST(Edit) edits; // in the order in which they happen
+
+    int computing_workers;
+    int collectives[COLLECTIVE_COUNT];
+    int64_t bytes_to_workers;
+    int64_t bytes_between_workers;
+    double seconds;          // predicted, once resident tensors are in place
+    const char *explanation; // if it was asked for
+} Plan;
+
+// Fails with ERROR_UNAVAILABLE if the job needs a worker and there is none, and with ERROR_OUT_OF_MEMORY if
+// no plan fits. The plan borrows nothing.
+MUST_CHECK Plan *plan_create(const PlanRequest *request, Error *error);
+
+// Null-safe.
+void plan_destroy(Plan *plan);
+
+// The memory that a program needs beyond what its worker already holds.
+int64_t program_new_bytes(const Program *program);

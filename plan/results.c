@@ -1,0 +1,107 @@
+#include "plan/results.h"
+
+#include "plan/fetch.h"
+
+// What a worker keeps of one resident beyond the job is bounded, so that varied uses cannot pile up copies.
+enum {
+    CACHED_PIECES_PER_WORKER = 64,
+    CACHED_COPIES_PER_WORKER = 2
+};
+
+int results_download(Draft *draft, int value) {
+    Plan *plan = draft->plan;
+    int index = plan->downloads.count;
+    Download download = {draft_value(draft, value)->type, draft_is_stored(draft, value) ? value : -1};
+    LIST_APPEND(&plan->arena, &plan->downloads, download);
+    if (download.input >= 0 || shape_count(&download.type.shape) == 0)
+        return index;
+    NeedList cover = fetch_cover(draft, value);
+    for (int i = 0; i < cover.count && !draft_failed(draft); i++) {
+        Location location = {cover.items[i].worker, cover.items[i].operand};
+        location.operand = draft_dense(draft, &location);
+        draft_ship(draft, STEP_SEND, &location, index, &cover.items[i].box);
+    }
+    return index;
+}
+
+static void keep_piece(Draft *draft, Placement *placement, const Piece *piece) {
+    Slot *slot = draft_slot(draft, piece);
+    if (slot->role == SLOT_TEMPORARY)
+        slot->role = SLOT_KEPT;
+    LIST_APPEND(&draft->plan->arena, placement, *piece);
+}
+
+// A kept tensor owns its buffers, so it takes one over only if that is a temporary which holds just its
+// piece.
+static void keep_value(Draft *draft, int value, Placement *placement) {
+    if (shape_count(&draft_value(draft, value)->type.shape) == 0)
+        return;
+    NeedList cover = fetch_cover(draft, value);
+    for (int i = 0; i < cover.count && !draft_failed(draft); i++) {
+        const Need *part = &cover.items[i];
+        Piece piece = {part->worker, part->box, part->operand.layout, .slot = part->operand.slot,
+                       .buffer_bytes = box_count(&part->box) * dtype_size(part->operand.dtype)};
+        const Slot *slot = draft_slot(draft, &piece);
+        if (slot->role != SLOT_TEMPORARY || slot->bytes != piece.buffer_bytes ||
+            !layout_is_dense(&piece.layout)) {
+            piece = draft_new_piece(draft, value, part->worker, &part->box);
+            Operand copy = piece_location(&piece, part->operand.dtype, &piece.box).operand;
+            emit_copy(draft_emitter(draft, part->worker), &copy, &part->operand);
+        }
+        if (!draft_failed(draft))
+            keep_piece(draft, placement, &piece);
+    }
+}
+
+static bool is_worth_caching(const Draft *draft, int value, int index) {
+    const Placement *pieces = &draft->values[value].pieces;
+    const Piece *piece = &pieces->items[index];
+    int count = 0;
+    double elements = 0;
+    for (int i = 0; i < pieces->count; i++) {
+        const Piece *other = &pieces->items[i];
+        if (other->worker != piece->worker)
+            continue;
+        if (i > index && box_contains(&other->box, &piece->box))
+            return false;
+        if (i == index || draft_slot(draft, other)->role != SLOT_TEMPORARY) {
+            count++;
+            elements += (double)box_count(&other->box);
+        }
+    }
+    double whole = (double)shape_count(&draft_value(draft, value)->type.shape);
+    return count <= CACHED_PIECES_PER_WORKER && elements <= CACHED_COPIES_PER_WORKER * whole;
+}
+
+// The value is the last version of a resident input.
+static void settle_resident(Draft *draft, int value) {
+    int input = draft_value(draft, value)->resident;
+    PlannedInput *planned = &draft->plan->inputs[input];
+    const Placement *pieces = &draft->values[value].pieces;
+    planned->edited = value != input;
+    for (int i = 0; i < pieces->count; i++) {
+        const Piece *piece = &pieces->items[i];
+        if (planned->edited ? !piece->is_copy : piece->buffer == 0 && is_worth_caching(draft, value, i))
+            keep_piece(draft, &planned->pieces, piece);
+    }
+}
+
+void results_finish(Draft *draft) {
+    const PlanRequest *request = draft->request;
+    for (int i = 0; i < request->output_count && !draft_failed(draft); i++) {
+        const PlanOutput *output = &request->outputs[i];
+        draft->plan->outputs[i].type = draft_value(draft, output->value)->type;
+        draft->plan->outputs[i].download = output->download ? results_download(draft, output->value) : -1;
+    }
+    // Residents claim their buffers before kept outputs, which copy from any that is claimed.
+    for (int value = 0; value < draft->graph->values.count && !draft_failed(draft); value++) {
+        if (draft_value(draft, value)->resident >= 0 && !draft_value(draft, value)->superseded)
+            settle_resident(draft, value);
+    }
+    for (int i = 0; i < request->output_count && !draft_failed(draft); i++) {
+        // What the coordinator already stores is placed by the first job that uses it.
+        const PlanOutput *output = &request->outputs[i];
+        if (output->keep && !(output->download && draft_is_stored(draft, output->value)))
+            keep_value(draft, output->value, &draft->plan->outputs[i].kept);
+    }
+}

@@ -1,0 +1,189 @@
+#include "plan/update.h"
+
+#include "core/numbers.h"
+#include "plan/explain.h"
+#include "plan/results.h"
+
+enum {
+    LEAST_CAPACITY = 16
+};
+
+static void copy_along(Draft *draft, const Piece *target, int axis, int64_t start, const Operand *source) {
+    Box box = target->box;
+    box_set_range(&box, axis, start, start + source->layout.shape.dims[axis]);
+    Operand part = piece_location(target, source->dtype, &box).operand;
+    if (box_count(&box) > 0)
+        emit_copy(draft_emitter(draft, target->worker), &part, source);
+}
+
+static Operand range_of(const Piece *piece, DType dtype, int axis, int64_t start, int64_t stop) {
+    Box box = piece->box;
+    box_set_range(&box, axis, start, stop);
+    return piece_location(piece, dtype, &box).operand;
+}
+
+// Doubling makes an append cost only what it adds, on average. A large append gets less to spare.
+static Piece new_piece_with_room(Draft *draft, int value, int worker, const Box *box, int axis,
+                                 int64_t added) {
+    int64_t length = box->shape.dims[axis];
+    Box capacity = *box;
+    capacity.shape.dims[axis] = max_i64(max_i64(2 * (length - added), length + length / 4), LEAST_CAPACITY);
+    Piece piece = draft_new_piece(draft, value, worker, &capacity);
+    piece.box = *box;
+    piece.layout.shape = box->shape;
+    piece.room_axis = axis;
+    piece.room = capacity.shape.dims[axis] - length;
+    return piece;
+}
+
+static void remove_from_piece(Draft *draft, int value, Piece piece, const Splice *splice) {
+    DType dtype = draft_value(draft, value)->type.dtype;
+    int axis = splice->axis;
+    int64_t start = piece.box.start[axis];
+    int64_t stop = box_stop(&piece.box, axis);
+    int64_t before = clamp_i64(splice->start, start, stop) - start;
+    int64_t after = stop - clamp_i64(splice->stop, start, stop);
+    Operand head = range_of(&piece, dtype, axis, start, start + before);
+    Operand tail = range_of(&piece, dtype, axis, stop - after, stop);
+    int64_t new_start = before > 0 ? start : stop - after - (splice->stop - splice->start);
+    box_set_range(&piece.box, axis, new_start, new_start + before + after);
+    if (before > 0 && after > 0 && splice->stop > splice->start) {
+        piece = new_piece_with_room(draft, value, piece.worker, &piece.box, axis, before + after);
+        copy_along(draft, &piece, axis, new_start, &head);
+        copy_along(draft, &piece, axis, new_start + before, &tail);
+    } else if (before + after < stop - start) {
+        piece.layout = before > 0 ? head.layout : tail.layout;
+        if (before > 0 && piece.room_axis == axis) {
+            piece.reclaimed += piece.room + stop - start - before;
+            piece.room = 0;
+        }
+    }
+    draft_add_piece(draft, value, &piece);
+}
+
+// What the pieces that reach the end of the axis leave uncovered of the positions after it.
+static BoxList unserved_columns(Draft *draft, const Placement *pieces, int axis, const Box *added) {
+    BoxList missing = {0};
+    LIST_APPEND(&draft->scratch, &missing, *added);
+    for (int i = 0; i < pieces->count; i++) {
+        Box column = pieces->items[i].box;
+        if (pieces->items[i].is_copy || box_stop(&column, axis) != added->start[axis])
+            continue;
+        box_set_range(&column, axis, added->start[axis], box_stop(added, axis));
+        boxes_cut_out(&draft->scratch, &missing, &column, NULL);
+    }
+    return missing;
+}
+
+// Gives the columns that no piece serves to the workers that have what is appended to them, whole along the
+// axis.
+static NeedList place_columns(Draft *draft, int appended, int axis, BoxList *missing, const Box *added) {
+    NeedList columns = {0};
+    NeedList candidates = fetch_survey(draft, appended);
+    Need anywhere = {draft->members[0], *added};
+    LIST_APPEND(&draft->scratch, &candidates, anywhere);
+    for (int i = 0; i < candidates.count; i++) {
+        BoxList taken = {0};
+        box_set_range(&candidates.items[i].box, axis, added->start[axis], box_stop(added, axis));
+        boxes_cut_out(&draft->scratch, missing, &candidates.items[i].box, &taken);
+        for (int j = 0; j < taken.count; j++) {
+            Need column = {candidates.items[i].worker, taken.items[j]};
+            box_set_range(&column.box, axis, 0, added->start[axis]);
+            LIST_APPEND(&draft->scratch, &columns, column);
+        }
+    }
+    return columns;
+}
+
+static Piece lengthen(Draft *draft, int value, const Need *column, const Piece *piece, int axis,
+                      int64_t added) {
+    Box box = column->box;
+    box.shape.dims[axis] += added;
+    if (piece && piece->room_axis == axis && piece->room >= added) {
+        Piece longer = *piece;
+        longer.box = box;
+        longer.layout.shape = box.shape;
+        longer.room -= added;
+        return longer;
+    }
+    Piece longer = new_piece_with_room(draft, value, column->worker, &box, axis, added);
+    copy_along(draft, &longer, axis, box.start[axis], &column->operand);
+    return longer;
+}
+
+static void append(Draft *draft, const Node *node, int axis) {
+    int value = node->outputs[0].value;
+    DType dtype = node->outputs[0].type.dtype;
+    int64_t length = node->inputs[0].type.shape.dims[axis];
+    Box added = box_whole(&node->inputs[1].type.shape);
+    added.start[axis] = length;
+    Placement before = draft->values[node->inputs[0].value].pieces;
+    BoxList missing = unserved_columns(draft, &before, axis, &added);
+    NeedList columns = place_columns(draft, node->inputs[1].value, axis, &missing, &added);
+    fetch(draft, node->inputs[0].value, columns.items, columns.count);
+
+    Placement growing = {0};
+    for (int i = 0; i < columns.count && !draft_failed(draft); i++) {
+        Piece longer = lengthen(draft, value, &columns.items[i], NULL, axis, added.shape.dims[axis]);
+        LIST_APPEND(&draft->scratch, &growing, longer);
+    }
+    for (int i = 0; i < before.count; i++) {
+        const Piece *piece = &before.items[i];
+        if (piece->is_copy)
+            continue;
+        if (box_stop(&piece->box, axis) < length) {
+            draft_add_piece(draft, value, piece);
+            continue;
+        }
+        Need column = {piece->worker, piece->box, piece_location(piece, dtype, &piece->box).operand};
+        Piece longer = lengthen(draft, value, &column, piece, axis, added.shape.dims[axis]);
+        LIST_APPEND(&draft->scratch, &growing, longer);
+    }
+
+    Need *needs = ARENA_NEW(&draft->scratch, Need, growing.count);
+    for (int i = 0; needs && i < growing.count; i++) {
+        needs[i] = (Need){growing.items[i].worker, growing.items[i].box};
+        box_set_range(&needs[i].box, axis, 0, added.shape.dims[axis]);
+    }
+    if (needs)
+        fetch(draft, node->inputs[1].value, needs, growing.count);
+    for (int i = 0; i < growing.count && !draft_failed(draft); i++) {
+        copy_along(draft, &growing.items[i], axis, length, &needs[i].operand);
+        draft_add_piece(draft, value, &growing.items[i]);
+    }
+}
+
+// Later versions exist only on the workers, so what a stored resident has not yet sent them must go now.
+static void place_whole(Draft *draft, int value) {
+    if (draft_is_stored(draft, value))
+        fetch_cover(draft, value);
+}
+
+void update_node(Draft *draft, const Node *node) {
+    Splice splice = node->op->splice(node);
+    int before = node->inputs[0].value;
+    int value = node->outputs[0].value;
+    const Port *inserted = &node->inputs[1];
+    Edit edit = {draft_value(draft, value)->resident, splice, .download = -1};
+    explain_line(draft, "%s(%s) -> %s, where it lies", node->op->name,
+                 tensor_type_text(&node->inputs[0].type).chars,
+                 tensor_type_text(&node->outputs[0].type).chars);
+
+    bool adds_elements = port_is_present(inserted) && shape_count(&inserted->type.shape) > 0;
+    if (!adds_elements || draft->values[before].pieces.count > 0)
+        place_whole(draft, before);
+    if (adds_elements) {
+        append(draft, node, splice.axis);
+    } else {
+        Placement pieces = draft->values[before].pieces;
+        for (int i = 0; i < pieces.count; i++) {
+            if (!pieces.items[i].is_copy)
+                remove_from_piece(draft, value, pieces.items[i], &splice);
+        }
+    }
+    if (port_is_present(inserted))
+        edit.inserted = inserted->type.shape.dims[splice.axis];
+    if (adds_elements && draft->request->inputs[edit.input].stored)
+        edit.download = results_download(draft, inserted->value);
+    LIST_APPEND(&draft->plan->arena, &draft->plan->edits, edit);
+}
