@@ -1,0 +1,136 @@
+#include "coordinator/binding.h"
+
+static bool has_expected_type(const Plait__Input *input, const TensorType *type) {
+    if (input->dtype == PLAIT__DTYPE__DTYPE_UNSPECIFIED)
+        return true;
+    bool matches = (int)input->dtype == (int)type->dtype && input->n_shape == (size_t)type->shape.rank;
+    for (size_t axis = 0; matches && axis < input->n_shape; axis++)
+        matches = input->shape[axis] == -1 || input->shape[axis] == type->shape.dims[axis];
+    return matches;
+}
+
+static bool bind_resident(Job *job, Store *store, int index, Error *error) {
+    const Plait__Input *input = job->function->job->inputs[index];
+    Resident *resident = input->source_case == PLAIT__INPUT__SOURCE_RESIDENT
+                             ? store_find_name(store, input->resident, error)
+                             : store_find_unnamed(store, input->resident_id, job->client->id, error);
+    if (!resident)
+        return false;
+    const char *name = resident->name ? resident->name : input->name;
+    if (resident->is_lost)
+        return FAIL(error, ERROR_LOST, "tensor '%s' was not durable, and was lost with a worker", name);
+    if (!has_expected_type(input, &resident->type))
+        return FAIL(error, ERROR_INVALID, "tensor '%s' is now %s, which is not what the job was written for",
+                    name, tensor_type_text(&resident->type).chars);
+    resident->references++;
+    job->residents[index] = resident;
+    job->sources[index] = resident->is_durable ? &resident->contents : NULL;
+    return true;
+}
+
+static bool check_distinct(const Job *job, Error *error) {
+    Table seen = {0};
+    bool are_distinct = true;
+    for (size_t i = 0; are_distinct && i < job->function->job->n_inputs; i++) {
+        Resident *resident = job->residents[i];
+        if (resident && table_get(&seen, &resident->id, sizeof resident->id))
+            are_distinct =
+                FAIL(error, ERROR_INVALID, "input '%s' names a resident tensor that an earlier input names",
+                     job->function->job->inputs[i]->name);
+        else if (resident && !table_put(&seen, &resident->id, sizeof resident->id, resident))
+            are_distinct = FAIL_NO_MEMORY(error);
+    }
+    table_release(&seen);
+    return are_distinct;
+}
+
+bool binding_make(Job *job, Store *store, Error *error) {
+    for (int i = 0; i < (int)job->function->job->n_inputs; i++) {
+        const Plait__Input *input = job->function->job->inputs[i];
+        if (!input_is_resident(input))
+            job->sources[i] = input_is_argument(input) ? &job->arguments[i] : &job->function->constants[i];
+        else if (!bind_resident(job, store, i, error))
+            return false;
+    }
+    return check_distinct(job, error);
+}
+
+void binding_undo(Job *job, Store *store) {
+    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
+        if (job->residents[i])
+            store_release(store, job->residents[i]);
+        job->residents[i] = NULL;
+    }
+}
+
+static bool is_idle(const Team *team) {
+    for (int rank = 0; rank < team->size; rank++) {
+        if (team->members[rank]->execution)
+            return false;
+    }
+    return true;
+}
+
+bool binding_choose_team(const Job *job, const Membership *membership, Team **team, Error *error) {
+    Team *needed = NULL;
+    *team = NULL;
+    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
+        const Resident *resident = job->residents[i];
+        if (!resident || resident->piece_count == 0)
+            continue;
+        if (!resident->is_durable && needed && needed != resident->team)
+            return FAIL(error, ERROR_UNSUPPORTED,
+                        "the job's transient tensors lie on workers of separate launches");
+        needed = resident->is_durable ? needed : resident->team;
+        *team = needed ? needed : resident->team;
+    }
+    if (*team)
+        return true;
+    for (Team *other = membership->teams; other; other = other->next) {
+        if (other->epoch == 0)
+            continue;
+        if (!*team || (is_idle(other) != is_idle(*team) ? is_idle(other) : other->size > (*team)->size))
+            *team = other;
+    }
+    return true;
+}
+
+bool binding_is_free(const Job *job, const Team *team) {
+    const Function *function = job->function;
+    for (size_t i = 0; i < function->job->n_inputs; i++) {
+        const Resident *resident = job->residents[i];
+        if (resident && resident->running_jobs > 0 && (resident->is_being_edited || resident->team != team))
+            return false;
+    }
+    for (int i = 0; i < function->update_count; i++) {
+        const Resident *resident = job->residents[function->inputs_updated[i]];
+        if (resident && resident->running_jobs > 0)
+            return false;
+    }
+    return true;
+}
+
+static void mark_edited(const Job *job, bool is_being_edited) {
+    for (int i = 0; i < job->function->update_count; i++)
+        job->residents[job->function->inputs_updated[i]]->is_being_edited = is_being_edited;
+}
+
+void binding_lock(Job *job, Team *team) {
+    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
+        Resident *resident = job->residents[i];
+        if (!resident)
+            continue;
+        resident->running_jobs++;
+        if (resident->team != team)
+            resident_place_take(resident, team, NULL, 0);
+    }
+    mark_edited(job, true);
+}
+
+void binding_unlock(Job *job) {
+    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
+        if (job->residents[i])
+            job->residents[i]->running_jobs--;
+    }
+    mark_edited(job, false);
+}

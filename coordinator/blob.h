@@ -1,0 +1,38 @@
+// Blobs hold tensor bytes in the coordinator. Small ones share a fixed budget of heap; the rest are spool
+// files, mapped and already unlinked, so that payloads of any size pass through and nothing is left after a
+// crash.
+#pragma once
+
+#include <stdint.h>
+
+#include "core/error.h"
+
+typedef struct {
+    char *folder;
+    int64_t heap_bytes;
+} Spool;
+
+typedef struct {
+    Spool *spool;
+    int references;
+    char *bytes;
+    int64_t size;
+    bool is_mapped;
+    int file; // open only while a mapped blob is being filled; else -1
+} Blob;
+
+// `folder` may be NULL for the temporary folder.
+MUST_CHECK bool spool_open(Spool *spool, const char *folder, Error *error);
+void spool_close(Spool *spool);
+
+// With one reference, a positive size and undefined contents. Its disk space is reserved.
+MUST_CHECK Blob *blob_create(Spool *spool, int64_t size, Error *error);
+
+// Quicker than writing through `bytes`, which faults on every page.
+void blob_write(Blob *blob, int64_t offset, const void *bytes, int64_t size);
+
+// Says that the bulk of it is written, which frees a descriptor.
+void blob_seal(Blob *blob);
+
+Blob *blob_share(Blob *blob);
+void blob_release(Blob *blob);

@@ -1,0 +1,40 @@
+// A tensor's elements in the coordinator: disjoint segments of blobs. Copies share the blobs, and elements
+// that any copy can see are never overwritten, so a copy is a snapshot. A zeroed Contents holds nothing.
+#pragma once
+
+#include "coordinator/blob.h"
+#include "core/array.h"
+
+typedef struct {
+    Box box;
+    Layout layout;
+    Blob *blob;
+    int room_axis;
+    int64_t room; // positions past the box along that axis, which only this copy may fill
+} Segment;
+
+typedef struct {
+    TensorType type;
+    Segment *segments;
+    int count;
+} Contents;
+
+// One dense segment with undefined elements, to be written and then sealed.
+MUST_CHECK bool contents_create(Contents *contents, Spool *spool, const TensorType *type, Error *error);
+
+// Writes `count` elements of a box, from the one at `position` in the box's row-major order.
+void contents_write(Contents *contents, const Box *box, int64_t position, int64_t count, const void *bytes);
+void contents_seal(Contents *contents);
+
+// Reads likewise.
+void contents_read(const Contents *contents, const Box *box, int64_t position, int64_t count, void *bytes);
+
+// A successor is a copy that will replace the original, and so inherits its room.
+MUST_CHECK bool contents_copy(Contents *copy, const Contents *original, bool is_successor, Error *error);
+
+// After a failure of either, the contents are only good for releasing.
+MUST_CHECK bool contents_remove(Contents *contents, int axis, int64_t start, int64_t stop, Error *error);
+MUST_CHECK bool contents_append(Contents *contents, Spool *spool, int axis, const Contents *added,
+                                Error *error);
+
+void contents_release(Contents *contents);

@@ -1,0 +1,270 @@
+#include "coordinator/execution.h"
+
+#include <stdlib.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+#include "proto/programs.h"
+
+static bool has_step(const Program *program, StepKind kind) {
+    for (int i = 0; i < program->steps.count; i++) {
+        if (program->steps.items[i].kind == kind)
+            return true;
+    }
+    return false;
+}
+
+int plan_portable_rank(const Plan *plan) {
+    int found = -1;
+    for (int rank = 0; rank < plan->worker_count; rank++) {
+        const Program *program = &plan->programs[rank];
+        if (program->steps.count == 0)
+            continue;
+        if (found >= 0)
+            return -1;
+        for (int i = 0; i < program->slots.count; i++) {
+            if (program->slots.items[i].role != SLOT_TEMPORARY)
+                return -1;
+        }
+        found = rank;
+    }
+    return found;
+}
+
+// The shipment that is under way or next; NULL after the last.
+static const Shipment *current_shipment(const Program *program, StepKind kind, Progress *progress) {
+    for (; progress->step < program->steps.count; progress->step++) {
+        const Step *step = &program->steps.items[progress->step];
+        if (step->kind == kind && progress->bytes < shipment_bytes(step->shipment))
+            return step->shipment;
+        progress->bytes = 0;
+    }
+    return NULL;
+}
+
+static void send_inputs(Execution *execution, int rank) {
+    Share *share = &execution->shares[rank];
+    while (share->window > 0 && !execution->is_cancelled) {
+        const Shipment *shipment =
+            current_shipment(&execution->plan->programs[rank], STEP_RECEIVE, &share->sent);
+        if (!shipment)
+            return;
+        int64_t bytes = min_i64(shipment_bytes(shipment) - share->sent.bytes, CHUNK_BYTES);
+        int64_t size = dtype_size(shipment->dtype);
+        zmq_msg_t payload;
+        if (zmq_msg_init_size(&payload, (size_t)bytes) != 0) {
+            execution_cancel(execution, &(Error){ERROR_OUT_OF_MEMORY, "the coordinator is out of memory"});
+            return;
+        }
+        contents_read(execution->inputs[shipment->tensor], &shipment->box, share->sent.bytes / size,
+                      bytes / size, zmq_msg_data(&payload));
+        Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+        message.body_case = PLAIT__TO_WORKER__BODY_CHUNK;
+        message.chunk = execution->id;
+        worker_send(&share->member->peer, &message, &payload);
+        share->sent.bytes += bytes;
+        share->window -= bytes;
+    }
+}
+
+static bool make_downloads(Execution *execution, Spool *spool, Error *error) {
+    for (int i = 0; i < execution->plan->downloads.count; i++) {
+        const Download *download = &execution->plan->downloads.items[i];
+        if (download->input >= 0
+                ? !contents_copy(&execution->downloads[i], execution->inputs[download->input], false, error)
+                : !contents_create(&execution->downloads[i], spool, &download->type, error))
+            return false;
+    }
+    return true;
+}
+
+// All orders are made before any is sent, since a job cannot be half started. They are by rank.
+static Plait__Execute **make_orders(const Execution *execution, Arena *arena) {
+    const Plan *plan = execution->plan;
+    Plait__Execute **orders = wire_new_messages(arena, &plait__execute__descriptor, plan->worker_count);
+    LIST(uint32_t) exchanging = {0};
+    for (uint32_t rank = 0; rank < (uint32_t)plan->worker_count; rank++) {
+        if (has_step(&plan->programs[rank], STEP_EXCHANGE))
+            LIST_APPEND(arena, &exchanging, rank);
+    }
+    for (int rank = 0; orders && rank < plan->worker_count; rank++) {
+        const Member *member = execution->shares[rank].member;
+        if (!member)
+            continue;
+        Plait__Execute *order = orders[rank];
+        order->job = execution->id;
+        order->program_index = execution->cached->index;
+        order->first_buffer = member->next_buffer;
+        if (member->programs[order->program_index] != execution->cached->serial)
+            order->program = program_encode(arena, &plan->programs[rank]);
+        order->peers = ARENA_NEW(arena, uint32_t, exchanging.count);
+        for (int i = 0; order->peers && i < exchanging.count; i++) {
+            if (exchanging.items[i] != (uint32_t)rank)
+                order->peers[order->n_peers++] = exchanging.items[i];
+        }
+    }
+    return arena->failed ? NULL : orders;
+}
+
+static void start_share(Execution *execution, int rank, Plait__Execute *order) {
+    Share *share = &execution->shares[rank];
+    Member *member = share->member;
+    *share = (Share){member, .is_running = true, .first_buffer = order->first_buffer,
+                     .window = WORKER_WINDOW_BYTES};
+    member->execution = execution;
+    member->next_buffer += (uint64_t)execution->plan->programs[rank].slots.count;
+    member->programs[order->program_index] = execution->cached->serial;
+    execution->running++;
+    Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+    message.body_case = PLAIT__TO_WORKER__BODY_EXECUTE;
+    message.execute = order;
+    worker_send(&member->peer, &message, NULL);
+}
+
+static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *error) {
+    const Plan *plan = execution->plan;
+    execution->downloads = ARENA_NEW(&execution->arena, Contents, plan->downloads.count);
+    execution->shares = ARENA_NEW(&execution->arena, Share, plan->worker_count);
+    if (execution->arena.failed)
+        return FAIL_NO_MEMORY(error);
+    if (!make_downloads(execution, spool, error))
+        return false;
+    for (int rank = 0; rank < plan->worker_count; rank++) {
+        if (plan->programs[rank].steps.count > 0)
+            execution->shares[rank].member = stand_in ? stand_in : execution->team->members[rank];
+    }
+    Arena arena = {0};
+    Plait__Execute **orders = make_orders(execution, &arena);
+    for (int rank = 0; orders && rank < plan->worker_count; rank++) {
+        if (execution->shares[rank].member)
+            start_share(execution, rank, orders[rank]);
+    }
+    for (int rank = 0; orders && rank < plan->worker_count; rank++)
+        send_inputs(execution, rank);
+    arena_release(&arena);
+    return orders || FAIL_NO_MEMORY(error);
+}
+
+Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
+                                Contents *const *inputs, Spool *spool, Error *error) {
+    Execution *execution = malloc(sizeof *execution);
+    if (!execution) {
+        cached_plan_release(cached);
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    *execution = (Execution){id,
+                             .cached = cached,
+                             .plan = cached->plan,
+                             .team = team,
+                             .inputs = inputs,
+                             .failed_node = -1,
+                             .started = clock_seconds()};
+    if (start(execution, stand_in, spool, error))
+        return execution;
+    execution->team = NULL;
+    execution_destroy(execution, false);
+    return NULL;
+}
+
+static bool take_chunk(Execution *execution, int rank, zmq_msg_t *payload, Error *error) {
+    Progress *progress = &execution->shares[rank].received;
+    const Shipment *shipment = current_shipment(&execution->plan->programs[rank], STEP_SEND, progress);
+    int64_t bytes = (int64_t)zmq_msg_size(payload);
+    if (!shipment || bytes > shipment_bytes(shipment) - progress->bytes ||
+        bytes % dtype_size(shipment->dtype) != 0)
+        return FAIL(error, ERROR_INVALID, "it sent bytes that its program does not");
+    int64_t size = dtype_size(shipment->dtype);
+    contents_write(&execution->downloads[shipment->tensor], &shipment->box, progress->bytes / size,
+                   bytes / size, zmq_msg_data(payload));
+    progress->bytes += bytes;
+    return true;
+}
+
+static bool end_share(Execution *execution, int rank, const Plait__Finished *finished, Error *error) {
+    Share *share = &execution->shares[rank];
+    if (finished->job != execution->id ||
+        (!finished->error && current_shipment(&execution->plan->programs[rank], STEP_SEND, &share->received)))
+        return FAIL(error, ERROR_INVALID, "it finished a job without sending its results");
+    share->is_running = false;
+    share->window = 0;
+    share->member->execution = NULL;
+    execution->running--;
+    execution->allocations += finished->allocations;
+    // The members that stop because another has failed report a cancellation, and may be the first to report.
+    ErrorCode known = execution->failure.code;
+    if (finished->error && !execution->is_cancelled && (known == ERROR_NONE || known == ERROR_CANCELLED)) {
+        error_set_remote(&execution->failure, (int)finished->error->code, finished->error->message);
+        execution->failed_node = finished->node;
+    }
+    return true;
+}
+
+bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload, Error *error) {
+    Execution *execution = member->execution;
+    if (!execution)
+        return FAIL(error, ERROR_INVALID, "it sent a message about a job while it had none");
+    int rank = 0;
+    while (execution->shares[rank].member != member)
+        rank++;
+    if (message->body_case == PLAIT__FROM_WORKER__BODY_CHUNK)
+        return take_chunk(execution, rank, payload, error);
+    if (message->body_case == PLAIT__FROM_WORKER__BODY_FINISHED)
+        return end_share(execution, rank, message->finished, error);
+    if (message->body_case != PLAIT__FROM_WORKER__BODY_CREDIT || message->credit > WORKER_WINDOW_BYTES)
+        return FAIL(error, ERROR_INVALID, "it sent a message that makes no sense during a job");
+    execution->shares[rank].window += (int64_t)message->credit;
+    send_inputs(execution, rank);
+    return true;
+}
+
+void execution_cancel(Execution *execution, const Error *reason) {
+    if (execution->is_cancelled)
+        return;
+    execution->is_cancelled = true;
+    execution->failure = *reason;
+    execution->failed_node = -1;
+    Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+    message.body_case = PLAIT__TO_WORKER__BODY_CANCEL;
+    message.cancel = execution->id;
+    for (int rank = 0; rank < execution->plan->worker_count; rank++) {
+        const Share *share = &execution->shares[rank];
+        if (share->is_running) {
+            worker_send_to_control(&share->member->peer, &message);
+            worker_send(&share->member->peer, &message, NULL);
+        }
+    }
+}
+
+void execution_abandon(Execution *execution, const Error *reason) {
+    execution_cancel(execution, reason);
+    for (int rank = 0; rank < execution->plan->worker_count; rank++) {
+        if (execution->shares[rank].is_running)
+            execution->shares[rank].member->execution = NULL;
+    }
+    execution->running = 0;
+    execution->team = NULL;
+}
+
+static void free_kept_buffers(const Execution *execution) {
+    for (int rank = 0; rank < execution->plan->worker_count; rank++) {
+        const Program *program = &execution->plan->programs[rank];
+        for (int slot = 0; slot < program->slots.count; slot++) {
+            if (program->slots.items[slot].role == SLOT_KEPT)
+                member_free_buffer(execution->shares[rank].member,
+                                   execution->shares[rank].first_buffer + (uint64_t)slot);
+        }
+    }
+}
+
+void execution_destroy(Execution *execution, bool was_committed) {
+    if (!execution)
+        return;
+    if (!was_committed && execution->team)
+        free_kept_buffers(execution);
+    for (int i = 0; execution->downloads && i < execution->plan->downloads.count; i++)
+        contents_release(&execution->downloads[i]);
+    cached_plan_release(execution->cached);
+    arena_release(&execution->arena);
+    free(execution);
+}

@@ -1,0 +1,60 @@
+// A plan being run: sends the workers their programs and inputs, and collects what they send back.
+#pragma once
+
+#include "coordinator/plan_cache.h"
+
+// How far the shipments of one kind in a program have come.
+typedef struct {
+    int step;
+    int64_t bytes;
+} Progress;
+
+// One program of the plan, on the worker that runs it.
+typedef struct {
+    Member *member; // NULL if the program has no steps
+    bool is_running;
+    uint64_t first_buffer;
+    int64_t window;
+    Progress sent;
+    Progress received;
+} Share;
+
+struct Execution {
+    uint64_t id;
+    void *owner; // for whoever started it
+    CachedPlan *cached;
+    const Plan *plan;
+    Team *team; // NULL once it is gone, or if there is none
+    Arena arena;
+    Contents *const *inputs; // borrowed; by input, NULL where the coordinator has no bytes
+    Contents *downloads;
+    Share *shares; // by rank in the plan
+    int running;
+    bool is_cancelled;
+    Error failure;
+    int failed_node; // or -1
+    uint64_t allocations;
+    double started;
+};
+
+// The rank of the plan's one program if it could run on any like worker, since it holds and keeps nothing;
+// else -1.
+int plan_portable_rank(const Plan *plan);
+
+// Starts the plan on idle workers; a portable one runs on `stand_in`, unless that is NULL. Takes over the
+// reference to the plan, also if it fails.
+MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
+                                           Contents *const *inputs, Spool *spool, Error *error);
+
+// Handles a credit, a chunk or the end of a member's share. False if the worker has broken the protocol.
+MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,
+                                 Error *error);
+
+// It fails with that error, once its workers have ended their shares.
+void execution_cancel(Execution *execution, const Error *reason);
+
+// Ends it at once, because its team is about to be dissolved.
+void execution_abandon(Execution *execution, const Error *reason);
+
+// Once nothing is running. Unless it was committed, the workers free what it kept. Null-safe.
+void execution_destroy(Execution *execution, bool was_committed);

@@ -1,0 +1,152 @@
+#include "coordinator/plan_cache.h"
+
+#include <stdlib.h>
+
+enum {
+    SHORTEST_BUCKET = 16
+};
+
+static XXH128_hash_t hash_more(XXH128_hash_t hash, const int64_t *words, int count) {
+    XXH128_hash_t parts[] = {hash, XXH3_128bits(words, (size_t)count * sizeof *words)};
+    return XXH3_128bits(parts, sizeof parts);
+}
+
+static int64_t bucket_of(int64_t length) {
+    int64_t bucket = SHORTEST_BUCKET;
+    while (bucket < length)
+        bucket *= 2;
+    return bucket;
+}
+
+static void make_keys(const PlanQuery *query, XXH128_hash_t *strategy_key, XXH128_hash_t *exact_key) {
+    int64_t epoch = query->team ? (int64_t)query->team->epoch : 0;
+    *strategy_key = hash_more(query->function->fingerprint, &epoch, 1);
+    int64_t versions = 0; // each only grows, so their sum tells whether any has
+    for (size_t i = 0; i < query->function->job->n_inputs; i++) {
+        const Resident *resident = query->residents[i];
+        const TensorType *type = resident ? &resident->type : &query->function->types[i];
+        int64_t words[3 + TENSOR_MAX_RANK] = {type->dtype};
+        for (int axis = 0; axis < type->shape.rank; axis++) {
+            bool varies = resident && resident->edited_axes >> axis & 1;
+            words[3 + axis] = varies ? bucket_of(type->shape.dims[axis]) : type->shape.dims[axis];
+        }
+        if (resident) {
+            words[1] = (int64_t)resident->id;
+            words[2] = (int64_t)resident->generation;
+            versions += (int64_t)resident->version;
+        }
+        *strategy_key = hash_more(*strategy_key, words, 3 + type->shape.rank);
+    }
+    *exact_key = hash_more(*strategy_key, &versions, 1);
+}
+
+static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest *request, Error *error) {
+    const Plait__Job *job = query->function->job;
+    PlanInput *inputs = ARENA_NEW(&graph->arena, PlanInput, job->n_inputs);
+    if (!inputs) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    for (size_t i = 0; i < job->n_inputs; i++) {
+        const Resident *resident = query->residents[i];
+        inputs[i].stored = !resident || resident->is_durable;
+        if (resident && resident->team == query->team) {
+            inputs[i].pieces = resident->pieces;
+            inputs[i].piece_count = resident->piece_count;
+        }
+    }
+    ClusterProfile cluster = query->team ? team_cluster(query->team) : (ClusterProfile){0};
+    request->graph = graph;
+    request->inputs = inputs;
+    request->output_count = (int)job->n_outputs;
+    request->cluster = &cluster;
+    return plan_create(request, error);
+}
+
+static Plan *make_plan(const PlanQuery *query, const Strategy *strategy, bool explain, Error *error) {
+    Graph graph;
+    PlanOutput *outputs = NULL;
+    Plan *plan = NULL;
+    if (function_build_graph(query->function, query->residents, &graph, &outputs, error)) {
+        PlanRequest request = {.outputs = outputs, .strategy = strategy, .explain = explain};
+        plan = plan_in_graph(query, &graph, &request, error);
+    }
+    graph_release(&graph);
+    return plan;
+}
+
+Plan *plan_explained(const PlanQuery *query, Error *error) {
+    return make_plan(query, NULL, true, error);
+}
+
+static bool still_fits(const Plan *plan, const Team *team) {
+    for (int rank = 0; rank < plan->worker_count; rank++) {
+        if (program_new_bytes(&plan->programs[rank]) > member_memory_left(team->members[rank]))
+            return false;
+    }
+    return true;
+}
+
+// The index of the entry with that key, else of a free one, else of the one that has been unused the longest.
+static uint32_t find_index(const PlanCache *cache, XXH128_hash_t strategy_key) {
+    uint32_t oldest = 0;
+    for (uint32_t index = 0; index < PROGRAM_TABLE_SIZE; index++) {
+        const CachedPlan *entry = cache->entries[index];
+        if (!entry || XXH128_isEqual(entry->strategy_key, strategy_key))
+            return index;
+        if (entry->last_use < cache->entries[oldest]->last_use)
+            oldest = index;
+    }
+    return oldest;
+}
+
+static bool has_steps(const Plan *plan) {
+    for (int rank = 0; rank < plan->worker_count; rank++) {
+        if (plan->programs[rank].steps.count > 0)
+            return true;
+    }
+    return false;
+}
+
+CachedPlan *plan_cache_get(PlanCache *cache, const PlanQuery *query, Error *error) {
+    CachedPlan wanted = {.references = 1, .serial = ++cache->uses, .last_use = cache->uses};
+    make_keys(query, &wanted.strategy_key, &wanted.exact_key);
+    wanted.index = find_index(cache, wanted.strategy_key);
+    CachedPlan *known = cache->entries[wanted.index];
+    if (known && !XXH128_isEqual(known->strategy_key, wanted.strategy_key))
+        known = NULL;
+    if (known && XXH128_isEqual(known->exact_key, wanted.exact_key) && still_fits(known->plan, query->team)) {
+        known->last_use = cache->uses;
+        known->references++;
+        return known;
+    }
+    wanted.plan = make_plan(query, known ? &known->plan->strategy : NULL, false, error);
+    CachedPlan *cached = wanted.plan ? malloc(sizeof *cached) : NULL;
+    if (!cached) {
+        if (wanted.plan)
+            error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        plan_destroy(wanted.plan);
+        return NULL;
+    }
+    *cached = wanted;
+    // A job that only stores or fetches is trivial to plan, and would push out those that are not.
+    if (known || has_steps(cached->plan)) {
+        cache->searches += !known;
+        cached_plan_release(cache->entries[wanted.index]);
+        cache->entries[wanted.index] = cached;
+        cached->references++;
+    }
+    return cached;
+}
+
+void cached_plan_release(CachedPlan *cached) {
+    if (!cached || --cached->references > 0)
+        return;
+    plan_destroy(cached->plan);
+    free(cached);
+}
+
+void plan_cache_release(PlanCache *cache) {
+    for (int index = 0; index < PROGRAM_TABLE_SIZE; index++)
+        cached_plan_release(cache->entries[index]);
+}

@@ -1,0 +1,40 @@
+// Plans are remembered, here and on the workers. A job that is exactly as before reuses its programs. One
+// whose residents have only grown or shrunk within a doubling reuses its strategy, and its programs are
+// written anew.
+#pragma once
+
+#include "coordinator/function.h"
+
+typedef struct {
+    int references;
+    Plan *plan;
+    uint32_t index;  // in the workers' tables of programs
+    uint64_t serial; // tells it from others that have had that index
+    XXH128_hash_t strategy_key;
+    XXH128_hash_t exact_key;
+    uint64_t last_use;
+} CachedPlan;
+
+// Zeroed at first.
+typedef struct {
+    CachedPlan *entries[PROGRAM_TABLE_SIZE];
+    uint64_t uses;
+    uint64_t searches; // for a strategy
+} PlanCache;
+
+// `team` is NULL if there is none. The residents are by input; only their pieces on that team count.
+typedef struct {
+    const Function *function;
+    Resident *const *residents;
+    Team *team;
+} PlanQuery;
+
+// With a reference for the caller.
+MUST_CHECK CachedPlan *plan_cache_get(PlanCache *cache, const PlanQuery *query, Error *error);
+
+// Plans afresh, with an explanation, and remembers nothing.
+MUST_CHECK Plan *plan_explained(const PlanQuery *query, Error *error);
+
+// Null-safe.
+void cached_plan_release(CachedPlan *cached);
+void plan_cache_release(PlanCache *cache);

@@ -1,0 +1,7 @@
+// Answers the requests of clients.
+#pragma once
+
+#include "coordinator/scheduler.h"
+
+// May take over the parcel's arena. `clients` is how many there are, for the status.
+void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t clients);

@@ -1,0 +1,163 @@
+#include "proto/programs.h"
+
+#include "proto/wire.h"
+
+static Plait__Kernel *encode_kernel(Arena *arena, Kernel *kernel) {
+    int count = KERNEL_MAX_OPERANDS;
+    while (!operand_is_present(&kernel->operands[count - 1]))
+        count--;
+    Plait__Kernel *message = ARENA_NEW(arena, Plait__Kernel, 1);
+    Plait__Operand **operands = wire_new_messages(arena, &plait__operand__descriptor, count);
+    if (!message || !operands)
+        return NULL;
+    plait__kernel__init(message);
+    message->kind = kernel->kind;
+    message->operands = operands;
+    message->n_operands = (size_t)count;
+    message->parameters = kernel->words;
+    message->n_parameters = KERNEL_PARAMETER_WORDS;
+    while (message->n_parameters > 0 && kernel->words[message->n_parameters - 1] == 0)
+        message->n_parameters--;
+    for (int i = 0; i < count; i++) {
+        Operand *operand = &kernel->operands[i];
+        operands[i]->dtype = (Plait__DType)operand->dtype;
+        operands[i]->slot = (uint32_t)operand->slot;
+        operands[i]->offset = operand->layout.offset;
+        operands[i]->shape = operand->layout.shape.dims;
+        operands[i]->strides = operand->layout.strides;
+        operands[i]->n_shape = operands[i]->n_strides = (size_t)operand->layout.shape.rank;
+    }
+    return message;
+}
+
+static void encode_step(Arena *arena, const Step *step, Plait__Step *message) {
+    message->kind = step->kind;
+    message->node = step->node;
+    if (step->kind == STEP_KERNEL) {
+        message->kernel = encode_kernel(arena, step->kernel);
+        return;
+    }
+    Transfer shipped = {0};
+    TransferList transfers = {&shipped, 1, 1};
+    if (step->kind == STEP_EXCHANGE)
+        transfers = step->transfers;
+    else
+        shipped = (Transfer){.slot = step->shipment->slot,
+                             .offset = step->shipment->offset,
+                             .bytes = shipment_bytes(step->shipment)};
+    message->spans = wire_new_messages(arena, &plait__span__descriptor, transfers.count);
+    message->n_spans = (size_t)transfers.count;
+    for (int i = 0; message->spans && i < transfers.count; i++) {
+        Plait__Span *span = message->spans[i];
+        span->kind = transfers.items[i].kind;
+        span->peer = (uint32_t)transfers.items[i].peer;
+        span->slot = (uint32_t)transfers.items[i].slot;
+        span->offset = transfers.items[i].offset;
+        span->bytes = transfers.items[i].bytes;
+    }
+}
+
+Plait__Program *program_encode(Arena *arena, const Program *program) {
+    Plait__Program *message = ARENA_NEW(arena, Plait__Program, 1);
+    Plait__Slot **slots = wire_new_messages(arena, &plait__slot__descriptor, program->slots.count);
+    Plait__Step **steps = wire_new_messages(arena, &plait__step__descriptor, program->steps.count);
+    if (!message || !slots || !steps)
+        return NULL;
+    plait__program__init(message);
+    message->slots = slots;
+    message->n_slots = (size_t)program->slots.count;
+    message->steps = steps;
+    message->n_steps = (size_t)program->steps.count;
+    for (int i = 0; i < program->slots.count; i++) {
+        slots[i]->role = program->slots.items[i].role;
+        slots[i]->bytes = program->slots.items[i].bytes;
+        slots[i]->buffer = program->slots.items[i].buffer;
+    }
+    for (int i = 0; i < program->steps.count; i++)
+        encode_step(arena, &program->steps.items[i], steps[i]);
+    return arena->failed ? NULL : message;
+}
+
+static bool decode_operand(const Plait__Operand *message, const Program *program, Operand *operand) {
+    if (message->dtype == PLAIT__DTYPE__DTYPE_UNSPECIFIED)
+        return true;
+    if (!dtype_is_valid(message->dtype) || message->slot >= (uint32_t)program->slots.count ||
+        message->n_shape > MAX_RANK || message->n_strides != message->n_shape)
+        return false;
+    *operand = (Operand){(DType)message->dtype, (int)message->slot, .layout.offset = message->offset};
+    for (size_t axis = 0; axis < message->n_shape; axis++) {
+        shape_append(&operand->layout.shape, message->shape[axis]);
+        operand->layout.strides[axis] = message->strides[axis];
+    }
+    return true;
+}
+
+static bool decode_kernel(const Plait__Kernel *message, const Program *program, Kernel *kernel) {
+    if (!message || !kernel || message->kind >= KERNEL_KIND_COUNT ||
+        message->n_operands > KERNEL_MAX_OPERANDS || message->n_parameters > KERNEL_PARAMETER_WORDS)
+        return false;
+    kernel->kind = (KernelKind)message->kind;
+    for (size_t i = 0; i < message->n_parameters; i++)
+        kernel->words[i] = message->parameters[i];
+    for (size_t i = 0; i < message->n_operands; i++) {
+        if (!decode_operand(message->operands[i], program, &kernel->operands[i]))
+            return false;
+    }
+    return true;
+}
+
+static bool span_fits(const Plait__Span *span, const Program *program) {
+    return span->slot < (uint32_t)program->slots.count && span->offset >= 0 && span->bytes > 0 &&
+           span->offset <= program->slots.items[span->slot].bytes - span->bytes;
+}
+
+static bool decode_transfers(Arena *arena, const Plait__Step *message, const Program *program, int ranks,
+                             TransferList *transfers) {
+    for (size_t i = 0; i < message->n_spans; i++) {
+        const Plait__Span *span = message->spans[i];
+        if (!span_fits(span, program) || span->kind > TRANSFER_BROADCAST || span->peer >= (uint32_t)ranks)
+            return false;
+        Transfer transfer = {(TransferKind)span->kind, (int)span->peer, (int)span->slot,
+                             .offset = span->offset, .bytes = span->bytes};
+        LIST_APPEND(arena, transfers, transfer);
+    }
+    return true;
+}
+
+static bool decode_step(Arena *arena, const Plait__Step *message, const Program *program, int ranks,
+                        Step *step) {
+    *step = (Step){.kind = (StepKind)message->kind, .node = message->node};
+    if (message->kind == STEP_KERNEL) {
+        step->kernel = ARENA_NEW(arena, Kernel, 1);
+        return decode_kernel(message->kernel, program, step->kernel);
+    }
+    if (message->kind == STEP_EXCHANGE) {
+        step->transfers = (TransferList){0};
+        return decode_transfers(arena, message, program, ranks, &step->transfers);
+    }
+    if (message->kind > STEP_SEND || message->n_spans != 1 || !span_fits(message->spans[0], program))
+        return false;
+    const Plait__Span *span = message->spans[0];
+    Shipment shipment = {
+        .box.shape = {1, {span->bytes}}, .dtype = DTYPE_U8, .slot = (int)span->slot, .offset = span->offset};
+    step->shipment = arena_copy(arena, &shipment, sizeof shipment);
+    return true;
+}
+
+bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Program *program, Error *error) {
+    *program = (Program){0};
+    for (size_t i = 0; i < message->n_slots; i++) {
+        const Plait__Slot *given = message->slots[i];
+        if (given->role > SLOT_KEPT || given->bytes < 0 || given->bytes > TENSOR_MAX_BYTES)
+            return FAIL(error, ERROR_INVALID, "slot %zu of the program is malformed", i);
+        Slot slot = {(SlotRole)given->role, given->bytes, given->buffer};
+        LIST_APPEND(arena, &program->slots, slot);
+    }
+    for (size_t i = 0; i < message->n_steps && !arena->failed; i++) {
+        Step step;
+        if (!decode_step(arena, message->steps[i], program, ranks, &step) && !arena->failed)
+            return FAIL(error, ERROR_INVALID, "step %zu of the program is malformed", i);
+        LIST_APPEND(arena, &program->steps, step);
+    }
+    return !arena->failed || FAIL_NO_MEMORY(error);
+}

@@ -1,0 +1,13 @@
+// Programs to and from the wire.
+#pragma once
+
+#include "core/program.h"
+#include "proto/worker.pb-c.h"
+
+// Borrows from the program. NULL if the arena fails.
+Plait__Program *program_encode(Arena *arena, const Program *program);
+
+// Checks all that does not depend on a backend: kinds, slots, spans, ranks and peers. A shipment comes back
+// as a run of bytes.
+MUST_CHECK bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Program *program,
+                               Error *error);

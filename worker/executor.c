@@ -1,0 +1,286 @@
+#include "worker/executor.h"
+
+#include <string.h>
+
+#include "core/numbers.h"
+#include "proto/programs.h"
+
+// One job. Its `failure` fails just the job; what the functions below return is whether the worker can go on.
+typedef struct {
+    Executor *executor;
+    Backend *backend;
+    const Plait__Execute *order;
+    Program *program;
+    Arena arena;
+    Buffer **buffers; // by slot; NULL if they could not all be had
+    Error failure;
+    int failed_node;
+    bool has_voted;
+    bool exchanges; // all members have their memory
+    int64_t uncredited_bytes;
+    LIST(uint64_t) freed; // buffers to drop afterwards, since this job may use them
+} Run;
+
+static bool is_healthy(Run *run) {
+    const Control *control = run->executor->link.control;
+    if (run->failure.code == ERROR_NONE &&
+        (atomic_load(&control->cancelled_job) == run->order->job || atomic_load(&control->stopping)))
+        error_set(&run->failure, ERROR_CANCELLED, "the job was cancelled");
+    return run->failure.code == ERROR_NONE;
+}
+
+static void give_back_buffers(Run *run, Buffer **buffers, bool keep) {
+    Pool *pool = &run->executor->pool;
+    for (int i = run->program->slots.count - 1; i >= 0; i--) {
+        SlotRole role = run->program->slots.items[i].role;
+        if (!buffers[i] || role == SLOT_HELD)
+            continue;
+        if (role == SLOT_TEMPORARY || !keep ||
+            !pool_hold(pool, run->order->first_buffer + (uint64_t)i, buffers[i], &run->failure))
+            pool_give_back(pool, buffers[i]);
+    }
+}
+
+static void reserve_buffers(Run *run) {
+    Pool *pool = &run->executor->pool;
+    Buffer **buffers = ARENA_NEW(&run->arena, Buffer *, run->program->slots.count);
+    if (!buffers) {
+        error_set(&run->failure, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return;
+    }
+    for (int i = 0; i < run->program->slots.count; i++) {
+        const Slot *slot = &run->program->slots.items[i];
+        Error error = {ERROR_LOST, "a piece of a resident tensor is missing"};
+        buffers[i] =
+            slot->role == SLOT_HELD ? pool_find(pool, slot->buffer) : pool_take(pool, slot->bytes, &error);
+        if (!buffers[i] || buffers[i]->size < slot->bytes) {
+            run->failure = error;
+            give_back_buffers(run, buffers, false);
+            return;
+        }
+    }
+    run->buffers = buffers;
+}
+
+static bool acknowledge(Run *run, int64_t bytes, Error *error) {
+    run->uncredited_bytes += bytes;
+    if (run->uncredited_bytes < WORKER_WINDOW_BYTES / 4)
+        return true;
+    Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
+    message.body_case = PLAIT__FROM_WORKER__BODY_CREDIT;
+    message.credit = (uint64_t)run->uncredited_bytes;
+    run->uncredited_bytes = 0;
+    return link_send(&run->executor->link, &message, NULL, error);
+}
+
+static bool take_chunk(Run *run, const Shipment *shipment, zmq_msg_t *payload, int64_t *position,
+                       Error *error) {
+    int64_t size = (int64_t)zmq_msg_size(payload);
+    if (size > shipment_bytes(shipment) - *position)
+        return FAIL(error, ERROR_INVALID, "the coordinator sent more bytes than the program has room for");
+    run->backend->functions->write(run->backend, run->buffers[shipment->slot], shipment->offset + *position,
+                                   zmq_msg_data(payload), size, &run->failure);
+    *position += size;
+    return acknowledge(run, size, error);
+}
+
+// A job that has failed takes no more chunks; the worker's loop drops those that still come.
+static bool receive(Run *run, const Shipment *shipment, Error *error) {
+    bool goes_on = true;
+    for (int64_t position = 0; goes_on && position < shipment_bytes(shipment) && is_healthy(run);) {
+        Parcel parcel;
+        const Plait__ToWorker *message = NULL;
+        LinkState state = link_receive(&run->executor->link, heartbeat_seconds, &parcel, &message, error);
+        if (state != LINK_MESSAGE) {
+            goes_on = state == LINK_QUIET;
+            continue;
+        }
+        if (message->body_case == PLAIT__TO_WORKER__BODY_CHUNK && message->chunk == run->order->job)
+            goes_on = take_chunk(run, shipment, &parcel.payload, &position, error);
+        if (message->body_case == PLAIT__TO_WORKER__BODY_CANCEL && message->cancel == run->order->job)
+            error_set(&run->failure, ERROR_CANCELLED, "the job was cancelled");
+        for (size_t i = 0; message->body_case == PLAIT__TO_WORKER__BODY_FREE && i < message->free->n_buffers;
+             i++)
+            LIST_APPEND(&run->arena, &run->freed, message->free->buffers[i]);
+        parcel_release(&parcel);
+    }
+    return goes_on;
+}
+
+static bool send_back(Run *run, const Shipment *shipment, Error *error) {
+    int64_t bytes = shipment_bytes(shipment);
+    for (int64_t position = 0; position < bytes && is_healthy(run); position += CHUNK_BYTES) {
+        int64_t size = min_i64(bytes - position, CHUNK_BYTES);
+        zmq_msg_t payload;
+        if (zmq_msg_init_size(&payload, (size_t)size) != 0) {
+            error_set(&run->failure, ERROR_OUT_OF_MEMORY, "out of host memory");
+            break;
+        }
+        Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
+        message.body_case = PLAIT__FROM_WORKER__BODY_CHUNK;
+        message.chunk = run->order->job;
+        if (!run->backend->functions->read(run->backend, run->buffers[shipment->slot],
+                                           shipment->offset + position, zmq_msg_data(&payload), size,
+                                           &run->failure))
+            zmq_msg_close(&payload);
+        else if (!link_send(&run->executor->link, &message, &payload, error))
+            return false;
+    }
+    return true;
+}
+
+// Tells every peer whether this member has its memory, and learns the same of them.
+static bool vote(Run *run, Error *error) {
+    Executor *executor = run->executor;
+    Backend *backend = run->backend;
+    int rank = executor->collectives->rank;
+    int size = executor->collectives->size;
+    int count = 2 * (int)run->order->n_peers;
+    Transfer *transfers = ARENA_NEW(&run->arena, Transfer, count);
+    uint8_t *votes = ARENA_NEW(&run->arena, uint8_t, size);
+    if (!transfers || !votes)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < count; i++) {
+        uint32_t peer = run->order->peers[i / 2];
+        if (peer >= (uint32_t)size)
+            return FAIL(error, ERROR_INVALID, "the job names a rank outside the team");
+        transfers[i] = (Transfer){i % 2 ? TRANSFER_SEND : TRANSFER_RECEIVE, (int)peer,
+                                  .buffer = executor->votes, .offset = i % 2 ? rank : (int)peer, .bytes = 1};
+    }
+    // A kernel's failure may surface in any call, and must not be taken for the vote's.
+    Error earlier;
+    if (!backend->functions->wait(backend, &earlier) && run->failure.code == ERROR_NONE)
+        run->failure = earlier;
+    votes[rank] = !is_healthy(run);
+    if (!backend->functions->write(backend, executor->votes, 0, votes, size, error) ||
+        !collectives_exchange(executor->collectives, transfers, count, &executor->link.control->stopping,
+                              error) ||
+        !backend->functions->read(backend, executor->votes, 0, votes, size, error))
+        return false;
+    run->has_voted = true;
+    run->exchanges = memchr(votes, 1, (size_t)size) == NULL;
+    if (!run->exchanges && is_healthy(run))
+        error_set(&run->failure, ERROR_CANCELLED, "another worker failed");
+    return true;
+}
+
+static bool exchange(Run *run, const TransferList *transfers, Error *error) {
+    Executor *executor = run->executor;
+    if (!executor->collectives)
+        return FAIL(error, ERROR_INVALID, "the program has an exchange, and this worker has no team");
+    if (!run->has_voted && !vote(run, error))
+        return false;
+    if (!run->exchanges)
+        return true;
+    for (int i = 0; i < transfers->count; i++)
+        transfers->items[i].buffer = run->buffers[transfers->items[i].slot];
+    // A staged exchange reads from the device, where an earlier kernel's failure would surface and abandon
+    // it.
+    Error earlier;
+    bool is_staged = run->backend->capabilities.memory != MEMORY_HOST &&
+                     strcmp(executor->collectives->transport, "nccl") != 0;
+    if (is_staged && !run->backend->functions->wait(run->backend, &earlier) &&
+        run->failure.code == ERROR_NONE)
+        run->failure = earlier;
+    return collectives_exchange(executor->collectives, transfers->items, transfers->count,
+                                &executor->link.control->stopping, error);
+}
+
+static void launch(Run *run, Kernel *kernel) {
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        if (operand_is_present(&kernel->operands[i]))
+            kernel->operands[i].buffer = run->buffers[kernel->operands[i].slot];
+    }
+    bool launched = backend_launch(run->backend, kernel, &run->failure);
+    (void)launched; // the failure is the job's
+}
+
+static bool take_steps(Run *run, Error *error) {
+    for (int i = 0; i < run->program->steps.count; i++) {
+        Step *step = &run->program->steps.items[i];
+        bool was_healthy = is_healthy(run);
+        bool goes_on = true;
+        if (step->kind == STEP_EXCHANGE)
+            goes_on = exchange(run, &step->transfers, error);
+        else if (was_healthy && step->kind == STEP_KERNEL)
+            launch(run, step->kernel);
+        else if (was_healthy)
+            goes_on = step->kind == STEP_RECEIVE ? receive(run, step->shipment, error)
+                                                 : send_back(run, step->shipment, error);
+        if (!goes_on)
+            return false;
+        if (was_healthy && run->failure.code != ERROR_NONE && step->kind == STEP_KERNEL)
+            run->failed_node = step->node;
+    }
+    Error last;
+    if (!run->backend->functions->wait(run->backend, &last) && run->failure.code == ERROR_NONE)
+        run->failure = last;
+    return true;
+}
+
+// A program that cannot be read ends the worker, whose peers would otherwise wait for its exchanges.
+static Program *find_program(Executor *executor, const Plait__Execute *order, Error *error) {
+    StoredProgram *stored = &executor->programs[order->program_index % PROGRAM_TABLE_SIZE];
+    if (order->program) {
+        arena_release(&stored->arena);
+        int ranks = executor->collectives ? executor->collectives->size : 1;
+        stored->is_valid = program_decode(&stored->arena, order->program, ranks, &stored->program, error);
+    } else if (!stored->is_valid) {
+        error_set(error, ERROR_INVALID, "the job names a program that was never sent");
+    }
+    return stored->is_valid ? &stored->program : NULL;
+}
+
+static bool report(Run *run, uint64_t allocations, Error *error) {
+    Plait__Error failure = wire_error(&run->failure);
+    Plait__Finished finished = PLAIT__FINISHED__INIT;
+    finished.job = run->order->job;
+    finished.error = run->failure.code == ERROR_NONE ? NULL : &failure;
+    finished.node = run->failed_node;
+    finished.allocations = allocations;
+    Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
+    message.body_case = PLAIT__FROM_WORKER__BODY_FINISHED;
+    message.finished = &finished;
+    if (!link_send(&run->executor->link, &message, NULL, error))
+        return false;
+    if (run->failure.code == ERROR_UNAVAILABLE)
+        *error = run->failure;
+    return run->failure.code != ERROR_UNAVAILABLE;
+}
+
+bool executor_run(Executor *executor, const Plait__Execute *order, Error *error) {
+    Run run = {executor, executor->pool.backend, order, find_program(executor, order, error),
+               .failed_node = -1};
+    if (!run.program)
+        return false;
+    uint64_t allocations_before = executor->pool.allocations;
+    reserve_buffers(&run);
+    // An abandoned exchange may still write to its buffers, so they are left alone if the worker is ending.
+    bool goes_on = take_steps(&run, error);
+    if (goes_on && run.buffers)
+        give_back_buffers(&run, run.buffers, run.failure.code == ERROR_NONE);
+    for (int i = 0; goes_on && i < run.freed.count; i++)
+        pool_drop(&executor->pool, run.freed.items[i]);
+    arena_release(&run.arena);
+    return goes_on && report(&run, executor->pool.allocations - allocations_before, error);
+}
+
+bool executor_join_take(Executor *executor, Collectives *collectives, Error *error) {
+    executor->collectives = collectives;
+    executor->votes = pool_take(&executor->pool, collectives->size, error);
+    return executor->votes != NULL;
+}
+
+void executor_free_buffers(Executor *executor, const Plait__Free *order) {
+    for (size_t i = 0; i < order->n_buffers; i++)
+        pool_drop(&executor->pool, order->buffers[i]);
+}
+
+void executor_release(Executor *executor) {
+    collectives_destroy(executor->collectives);
+    if (executor->votes)
+        pool_give_back(&executor->pool, executor->votes);
+    pool_release(&executor->pool);
+    for (int i = 0; i < PROGRAM_TABLE_SIZE; i++)
+        arena_release(&executor->programs[i].arena);
+}

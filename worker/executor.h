@@ -1,0 +1,33 @@
+// Runs programs: reserves their buffers, then takes their steps in order.
+//
+// A collective cannot be cancelled. So the members of a job agree that all have their memory before the first
+// exchange, and one that fails later, or is cancelled, skips its kernels but finishes its exchanges.
+#pragma once
+
+#include "collectives/collectives.h"
+#include "worker/link.h"
+#include "worker/pool.h"
+
+typedef struct {
+    Arena arena;
+    Program program;
+    bool is_valid;
+} StoredProgram;
+
+// Starts zeroed but for the link, the pool and, before the first job of a team, the collectives.
+typedef struct {
+    Link link;
+    Pool pool;
+    Collectives *collectives; // NULL in a team of one
+    Buffer *votes;            // a byte for each rank
+    StoredProgram programs[PROGRAM_TABLE_SIZE];
+} Executor;
+
+// Takes over the collectives, also if it fails.
+MUST_CHECK bool executor_join_take(Executor *executor, Collectives *collectives, Error *error);
+
+// Runs a job and reports how it went. False only if the worker cannot go on.
+MUST_CHECK bool executor_run(Executor *executor, const Plait__Execute *order, Error *error);
+
+void executor_free_buffers(Executor *executor, const Plait__Free *order);
+void executor_release(Executor *executor);

@@ -1,0 +1,95 @@
+#include "worker/measure.h"
+
+#include <math.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+
+enum {
+    REPEATS = 3,
+    SMALLEST_SIDE = 128,
+    LAUNCHES = 16
+};
+
+// A product grows until it takes this long, which hides the cost of launching it.
+static const double long_enough_seconds = 0.2e-3;
+
+typedef struct {
+    Backend *backend;
+    Buffer *source; // zeros, in any dtype
+    Buffer *target;
+} Bench;
+
+static bool time_kernel(Backend *backend, const Kernel *kernel, int launches, double *seconds, Error *error) {
+    *seconds = INFINITY;
+    for (int repeat = 0; repeat < REPEATS; repeat++) {
+        double start = clock_seconds();
+        for (int i = 0; i < launches; i++) {
+            if (!backend_launch(backend, kernel, error))
+                return false;
+        }
+        if (!backend->functions->wait(backend, error))
+            return false;
+        *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9) / launches);
+    }
+    return true;
+}
+
+static Operand matrix(Buffer *buffer, DType dtype, int64_t rows, int64_t columns) {
+    return (Operand){dtype, .buffer = buffer, .layout = layout_dense(&(Shape){2, {rows, columns}})};
+}
+
+static bool time_products(const Bench *bench, DType dtype, double *rate, Error *error) {
+    double seconds = 0;
+    int64_t side = SMALLEST_SIDE;
+    while (side * side * dtype_size(dtype) > bench->source->size)
+        side /= 2;
+    for (; seconds < long_enough_seconds && side * side * dtype_size(dtype) <= bench->source->size;
+         side *= 2) {
+        Operand source = matrix(bench->source, dtype, side, side);
+        Kernel kernel = {
+            KERNEL_MATMUL, {matrix(bench->target, dtype, side, side), source, source}, .matmul.alpha = 1};
+        if (!time_kernel(bench->backend, &kernel, 1, &seconds, error))
+            return false;
+        *rate = 2 * pow((double)side, 3) / seconds;
+    }
+    return true;
+}
+
+static bool measure(const Bench *bench, Speeds *speeds, Error *error) {
+    int64_t count = bench->source->size / dtype_size(DTYPE_F32);
+    Operand source = matrix(bench->source, DTYPE_F32, 1, count);
+    Kernel zero = {KERNEL_MAP, {source}, .map.function = MAP_ZERO};
+    Kernel copy = {
+        KERNEL_MAP, {matrix(bench->target, DTYPE_F32, 1, count), source}, .map.function = MAP_COPY};
+    Kernel tiny = {KERNEL_MAP, {matrix(bench->target, DTYPE_F32, 1, 1)}, .map.function = MAP_ZERO};
+    double seconds = 0;
+    if (!backend_launch(bench->backend, &zero, error) ||
+        !time_kernel(bench->backend, &copy, 1, &seconds, error) ||
+        !time_kernel(bench->backend, &tiny, LAUNCHES, &speeds->launch_seconds, error) ||
+        !time_products(bench, DTYPE_F32, &speeds->operations_per_second[DTYPE_F32], error))
+        return false;
+    speeds->bytes_per_second = 2 * (double)bench->source->size / seconds;
+    for (DType dtype = DTYPE_NONE; dtype < DTYPE_COUNT; dtype++) {
+        double *rate = &speeds->operations_per_second[dtype];
+        *rate = speeds->operations_per_second[DTYPE_F32];
+        bool has_products = (bench->backend->capabilities.dtypes >> dtype & 1) && dtype_is_float(dtype);
+        if (has_products && dtype != DTYPE_F32 && !time_products(bench, dtype, rate, error))
+            return false;
+    }
+    return true;
+}
+
+bool measure_speeds(Backend *backend, int64_t memory, Speeds *speeds, Error *error) {
+    int64_t wanted = backend->capabilities.memory == MEMORY_CUDA ? 128 << 20 : 8 << 20;
+    int64_t size = clamp_i64(memory / 2, 4096, wanted);
+    Bench bench = {backend, backend->functions->allocate(backend, size, error)};
+    if (bench.source)
+        bench.target = backend->functions->allocate(backend, size, error);
+    bool measured = bench.target && measure(&bench, speeds, error);
+    if (bench.source)
+        backend->functions->free(backend, bench.source);
+    if (bench.target)
+        backend->functions->free(backend, bench.target);
+    return measured || FAIL_IN(error, "cannot measure the device");
+}

@@ -1,0 +1,22 @@
+// A worker: holds pieces of tensors on one device, and runs the programs that the coordinator sends it.
+#pragma once
+
+#include "collectives/mpi_world.h"
+
+enum {
+    WORKER_TOKEN_BYTES = 16
+};
+
+typedef struct {
+    const char *address;  // the coordinator's
+    const uint8_t *token; // WORKER_TOKEN_BYTES if the address asks for them, else NULL
+    const char *device;   // a list as in backends/devices.h
+    int threads;          // 0 to divide the host's cores among its ranks
+    int64_t memory;       // the most that it may hold; 0 for its share of what is free
+    double patience;      // how many seconds to wait for the coordinator at first
+} WorkerOptions;
+
+// Works until the coordinator ends it in good order, which gives true. Must run on the thread that joined the
+// world. After false the other ranks may never come to `world_leave`; and if it is told to stop in the middle
+// of a long kernel, it ends the process itself.
+MUST_CHECK bool worker_run(const WorkerOptions *options, const World *world, Error *error);
