@@ -1,0 +1,96 @@
+// The client's side of the protocol: a connection to a coordinator, and the jobs in flight on it.
+//
+// A session has no thread of its own. Transfers advance, for all of its calls, while any function here waits,
+// and one thread uses it at a time. Once the coordinator is gone or silent, everything fails as unavailable.
+#pragma once
+
+#include "core/arena.h"
+#include "core/array.h"
+#include "core/wakeup.h"
+#include "files/files.h"
+#include "proto/plait.pb-c.h"
+
+typedef struct Session Session;
+
+// One submitted job.
+typedef struct Call Call;
+
+typedef struct {
+    const char *address; // tcp://HOST:PORT or ipc://PATH; a bare HOST:PORT means tcp
+    double patience;     // for how many seconds to try again if nothing listens there; 0 fails at once
+    double silence;      // after how many seconds without an answer to a ping it gives up; 0 for 10
+    // Optional. While it is rung, as from a signal handler, every wait fails as cancelled.
+    const Wakeup *interrupt;
+} SessionOptions;
+
+// Returns once the coordinator has answered.
+MUST_CHECK Session *session_open(const SessionOptions *options, Error *error);
+
+// Null-safe; never waits. The coordinator cancels the session's jobs and drops its unnamed residents and its
+// functions. Calls may be destroyed before or after.
+void session_close(Session *session);
+
+const char *session_address(const Session *session);
+
+// Where the bytes of an output go. With neither an array nor a writer, the call allocates: see call_output.
+typedef struct {
+    Array array;          // the caller's memory, in any layout; the output must have its dtype and shape
+    TensorWriter *writer; // gets the output, declared as `name`; the caller commits it afterwards
+    const char *name;
+} Sink;
+
+typedef struct {
+    bool receiving; // the outputs; else the arguments are being sent
+    int64_t bytes;
+    int64_t total;
+} Progress;
+
+typedef struct {
+    const Plait__Job *job;
+    uint64_t function;      // if not 0, session_prepare gave it for `job`, which is then not sent again
+    const Array *arguments; // one for each input without a source, in order, of its dtype and shape
+    const Sink *sinks;      // one for each output (that of a kept one is ignored), or NULL for all zeroed
+    bool explain;           // only plans it; needs neither arguments nor sinks
+    void (*progress)(void *context, const Progress *progress); // optional; called after each chunk
+    void *context;
+} Submission;
+
+// Returns once the arguments are sent, or the job has failed, which call_wait then reports. Only what the
+// sinks point to, and the progress context, must outlive this.
+MUST_CHECK Call *session_submit(Session *session, const Submission *submission, Error *error);
+
+// Waits until the job has ended and its outputs are in their sinks; for ever if `seconds` is negative. After
+// a timeout or an interrupt, the job goes on and can be waited for again.
+MUST_CHECK bool call_wait(Call *call, double seconds, Error *error);
+
+// Whether it has succeeded or failed, as far as the session has heard.
+bool call_has_ended(const Call *call);
+
+// Asks for the job to fail as cancelled; it may still succeed first. Never waits for the answer.
+void call_cancel(Call *call);
+
+// After a successful wait: the outputs' types and ids, the report and the explanation, but no tensor's data.
+// Lives as long as the call.
+const Plait__Result *call_result(const Call *call);
+
+// After a successful wait: the array that holds an output, unless that was kept or went to a writer. Memory
+// that the call allocated is dense, and lives as long as the call.
+Array call_output(const Call *call, int output);
+
+// Hands over the memory that the call allocated for an output, to be freed with free(). NULL if there is none.
+void *call_take_memory(Call *call, int output);
+
+// Null-safe. A job that has not ended still takes effect, and its outputs are dropped.
+void call_destroy(Call *call);
+
+// Each of these waits for its answer.
+MUST_CHECK bool session_prepare(Session *session, const Plait__Job *job, uint64_t *function, Error *error);
+MUST_CHECK bool session_delete(Session *session, const char *name, Error *error);
+MUST_CHECK const Plait__Status *session_status(Session *session, Arena *arena, Error *error);
+
+// The resident of that name, or with NULL all that have names.
+MUST_CHECK const Plait__Listing *session_list(Session *session, const char *name, Arena *arena, Error *error);
+
+// These never wait for an answer. Jobs that were submitted earlier still have what is released.
+void session_release_resident(Session *session, uint64_t resident);
+void session_release_function(Session *session, uint64_t function);

@@ -1,0 +1,62 @@
+// Tensor files: reading and writing .npy, .npz and .safetensors. Every error names the file.
+#pragma once
+
+#include <stddef.h>
+
+#include "core/array.h"
+
+// A file open for reading. Its format is told by its content: .npy, .npz, .safetensors, or the JSON index of
+// a sharded .safetensors.
+typedef struct TensorFile TensorFile;
+
+MUST_CHECK TensorFile *tensor_file_open(const char *path, Error *error);
+
+// Opens "FILE:NAME", or "FILE" if that holds one tensor, and reads the tensor. A path that exists as written
+// is never split. The array lives until the file is closed.
+MUST_CHECK TensorFile *tensor_file_open_one(const char *reference, Array *array, Error *error);
+
+// Null-safe. Ends the life of every array read from the file.
+void tensor_file_close(TensorFile *file);
+
+int tensor_file_count(const TensorFile *file);
+
+// The one tensor of an .npy file is named "".
+const char *tensor_file_name(const TensorFile *file, int index);
+
+// The index of a tensor, or -1 with an error that lists the names there are.
+int tensor_file_find(const TensorFile *file, const char *name, Error *error);
+
+// Gives a tensor as it lies in the file: read-only, and perhaps unaligned, column-major or byte-swapped. It
+// is mapped, not copied; only a compressed one is inflated into memory. A tensor of a dtype that plait lacks
+// fails here, and leaves the others usable.
+MUST_CHECK bool tensor_file_read(TensorFile *file, int index, Array *array, Error *error);
+
+// Gives back the memory of a tensor that was read, and ends the life of its array. Optional.
+void tensor_file_drop(TensorFile *file, int index);
+
+// A file being written. Nothing appears at its path, and an older file there stays whole, until the commit.
+typedef struct TensorWriter TensorWriter;
+
+// Fails now if the path cannot be written. The extension picks the format: .npy (one tensor), .npz or
+// .safetensors. A device or a pipe, such as /dev/stdout, is written in place, by default as .npy.
+MUST_CHECK TensorWriter *tensor_writer_open(const char *path, Error *error);
+
+// Whether the format holds several tensors.
+bool tensor_writer_holds_many(const TensorWriter *writer);
+
+// Whether tensors of this dtype are stored as f32, which is exact: so it is with bf16 in NumPy's formats.
+bool tensor_writer_widens(const TensorWriter *writer, DType dtype);
+
+// Declares a tensor and returns its index, or -1. All are declared before the first write. An .npy file
+// ignores the name.
+int tensor_writer_add(TensorWriter *writer, const char *name, const TensorType *type, Error *error);
+
+// Writes the next bytes of a tensor: whole elements, row-major and little-endian.
+MUST_CHECK bool tensor_writer_write(TensorWriter *writer, int index, const void *bytes, size_t size,
+                                    Error *error);
+
+// Puts the file in its place. Fails unless every tensor is complete.
+MUST_CHECK bool tensor_writer_commit(TensorWriter *writer, Error *error);
+
+// Null-safe. Discards what was not committed.
+void tensor_writer_destroy(TensorWriter *writer);
