@@ -1,2 +1,5 @@
 add_subdirectory(cpu)
 plait_library(backends plait_cpu)
+if(PLAIT_HAS_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -1,0 +1,23 @@
+file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
+file(GLOB hopper_sources CONFIGURE_DEPENDS attention_hopper*.cu)
+list(FILTER sources EXCLUDE REGEX "/attention_hopper[^/]*\\.cu$")
+
+# A kernel that spills registers fails the build.
+set(kernel_options -Xptxas=-warn-spills,-Werror -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
+if(PLAIT_WERROR)
+  list(APPEND kernel_options -Werror=all-warnings)
+endif()
+add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${kernel_options}>")
+
+add_library(plait_cuda MODULE ${sources})
+target_link_libraries(plait_cuda PRIVATE plait_core CUDA::cudart CUDA::cublasLt)
+target_link_options(plait_cuda PRIVATE LINKER:--as-needed)
+set_target_properties(plait_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_MODULE_DIRECTORY} LINKER_LANGUAGE C)
+
+# These use instructions that only compute capability 9.0 has, and no later chip.
+if(hopper_sources)
+  add_library(plait_cuda_hopper OBJECT ${hopper_sources})
+  set_target_properties(plait_cuda_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(plait_cuda_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_link_libraries(plait_cuda PRIVATE plait_cuda_hopper)
+endif()

@@ -1,0 +1,40 @@
+// One GPU, as the host side of every CUDA kernel sees it. Host code is C, and decides what to launch; each
+// .cu file holds kernels and gives out their addresses.
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include "backends/backend.h"
+
+typedef struct CudaBlas CudaBlas;
+typedef struct CudaStaging CudaStaging;
+
+// Where a gather leaves an index that is out of range, in host memory that the GPU can write.
+typedef struct {
+    int64_t index;
+    int64_t total;
+    int32_t is_unsigned;
+    int32_t is_set;
+} CudaFault;
+
+typedef struct {
+    Backend base;
+    cudaStream_t stream;    // orders all work
+    int compute_capability; // 90 for 9.0
+    int multiprocessors;
+    int shared_bytes_limit; // the most shared memory that a block may ask for
+    cudaMemPool_t pool;
+    CudaBlas *blas;
+    CudaStaging *staging;
+    CudaFault *fault;
+} CudaBackend;
+
+// Whether a runtime call succeeded. `doing` completes "cannot ...". No memory and a bad argument fail only
+// the call; the errors after which CUDA refuses all further work are ERROR_UNAVAILABLE.
+MUST_CHECK bool cuda_check(cudaError_t status, const char *doing, Error *error);
+
+// Device memory from the pool, aligned to 256 bytes, for the work that is queued from now on.
+MUST_CHECK void *cuda_scratch_allocate(CudaBackend *cuda, int64_t bytes, Error *error);
+
+// Gives it back once the work queued so far is done. Null-safe.
+void cuda_scratch_free(CudaBackend *cuda, void *address);

@@ -1,0 +1,39 @@
+# Looks for the CUDA Toolkit and NCCL, and sets PLAIT_HAS_CUDA and PLAIT_HAS_NCCL.
+set(PLAIT_CUDA_ARCHITECTURES "80-real;90" CACHE STRING
+  "GPUs to compile for, as in CMAKE_CUDA_ARCHITECTURES; 90-real alone gives a quick build for an H100")
+set(PLAIT_HAS_CUDA OFF)
+set(PLAIT_HAS_NCCL OFF)
+if(NOT PLAIT_CUDA)
+  return()
+endif()
+
+find_program(PLAIT_NVCC NAMES ${CMAKE_CUDA_COMPILER} $ENV{CUDACXX} nvcc
+  HINTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda PATH_SUFFIXES bin)
+if(NOT PLAIT_NVCC)
+  message(STATUS "No nvcc was found: the CUDA and NCCL modules are left out")
+  return()
+endif()
+
+set(CMAKE_CUDA_COMPILER ${PLAIT_NVCC})
+set(CMAKE_CUDA_ARCHITECTURES ${PLAIT_CUDA_ARCHITECTURES})
+set(CMAKE_CUDA_STANDARD 17)
+set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
+# Both modules must share one runtime, which knows each thread's current device.
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
+enable_language(CUDA)
+find_package(CUDAToolkit 12.0 REQUIRED)
+set(PLAIT_HAS_CUDA ON)
+
+# pip's nvidia-nccl package, which comes with PyTorch, serves if the system has no NCCL.
+find_program(PLAIT_PYTHON_WITH_NCCL NAMES ${Python_EXECUTABLE} python3)
+execute_process(
+  COMMAND ${PLAIT_PYTHON_WITH_NCCL} -c "import nvidia.nccl; print(list(nvidia.nccl.__path__)[0])"
+  OUTPUT_VARIABLE pip_nccl OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+set(nccl_places HINTS ${NCCL_ROOT} ENV NCCL_ROOT ${CUDAToolkit_BIN_DIR}/.. PATHS ${pip_nccl})
+find_path(PLAIT_NCCL_INCLUDE nccl.h ${nccl_places} PATH_SUFFIXES include)
+find_library(PLAIT_NCCL_LIBRARY NAMES nccl libnccl.so.2 ${nccl_places} PATH_SUFFIXES lib lib64)
+if(PLAIT_NCCL_INCLUDE AND PLAIT_NCCL_LIBRARY)
+  set(PLAIT_HAS_NCCL ON)
+else()
+  message(STATUS "No NCCL was found (set NCCL_ROOT): its module is left out, and GPUs exchange through the host")
+endif()
