@@ -1,46 +1,125 @@
-// The plait executable: `serve ADDRESS` starts a coordinator, and `worker ADDRESS` a worker.
-#include <signal.h>
+// The plait executable: finds the subcommand, parses its options, and prints help.
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
-#include "coordinator/coordinator.h"
-#include "core/log.h"
-#include "worker/worker.h"
+#include "cli/command.h"
+#include "cli/spelling.h"
+#include "core/numbers.h"
 
-static bool serve(const char *address, Error *error) {
-    sigset_t signals;
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
-    Coordinator *coordinator = coordinator_start(&(CoordinatorOptions){.listen = address}, error);
-    if (!coordinator)
-        return false;
-    printf("listening on %s\n", coordinator_address(coordinator));
-    fflush(stdout);
-    int received = 0;
-    sigwait(&signals, &received);
-    coordinator_stop(coordinator);
+static const Command *const commands[] = {&serve_command, &worker_command};
+
+static const Option help_options[] = {{"help", OPTION_FLAG, NULL, "show this help", 'h'}, {0}};
+
+static void print_overview(FILE *stream) {
+    fputs("plait shards tensor jobs across workers.\n\nusage: plait COMMAND [options]\n\ncommands:\n",
+          stream);
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        fprintf(stream, "  %-9s %s\n", commands[i]->name, commands[i]->summary);
+    fputs("\nexamples:\n"
+          "  plait run matmul a.npy b.npy -o c.npy --workers 2\n"
+          "  mpirun -n 4 plait run attention q.npy k.npy v.npy --causal -o o.npy\n"
+          "  plait serve --workers 2\n"
+          "\n'plait COMMAND --help' tells more, and 'plait --version' gives the version.\n"
+          "Exit status: 0 done, 1 failed, 2 usage.\n",
+          stream);
+}
+
+static void print_help(const Command *command, const Arguments *arguments) {
+    printf("plait %s: %s\n\nusage: plait %s %s\n", command->name, command->summary, command->name,
+           command->usage);
+    if (command->details)
+        printf("\n%s", command->details);
+    if (command->print_help)
+        command->print_help(arguments);
+    puts("\noptions:");
+    arguments_print_options(arguments);
+    printf("\nexamples:\n%s", command->examples);
+}
+
+static const Command *find_command(const char *name, Error *error) {
+    Spelling spelling = {name};
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        if (strcmp(commands[i]->name, name) == 0)
+            return commands[i];
+        spelling_consider(&spelling, commands[i]->name);
+    }
+    spelling_consider(&spelling, "--help");
+    spelling_consider(&spelling, "--version");
+    error_set(error, ERROR_INVALID, "unknown command '%s'%s", name,
+              spelling.best ? spelling_hint(&spelling, "").chars : "; 'plait --help' lists them");
+    return NULL;
+}
+
+static bool check_usage(const Command *command, const Arguments *arguments, Error *error) {
+    const char *key = getenv("PLAIT_KEY");
+    if (key && *key)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "PLAIT_KEY is not supported: this version has no keys or encryption");
+    if (arguments->operands.count < command->least_operands)
+        return FAIL(error, ERROR_INVALID, "an operand is missing; usage: plait %s %s", command->name,
+                    command->usage);
+    if (arguments->operands.count > command->most_operands)
+        return FAIL(error, ERROR_INVALID, "unexpected operand '%s'; usage: plait %s %s",
+                    arguments->operands.items[command->most_operands], command->name, command->usage);
     return true;
 }
 
-static bool work(const char *address, Error *error) {
-    World world;
-    WorkerOptions options = {.address = address, .device = "auto", .patience = 5};
-    if (!world_join(&world, error) || !worker_run(&options, &world, error))
-        return false;
-    world_leave();
-    return true;
+static ExitStatus parse_and_run(const Command *command, char *const *words, bool wants_help,
+                                Launcher *launcher) {
+    Arguments arguments = {0};
+    for (size_t i = 0; i < COUNT_OF(command->tables) && command->tables[i]; i++)
+        arguments_add_table(&arguments, command->tables[i]);
+    arguments_add_table(&arguments, help_options);
+    Error error;
+    ExitStatus status = STATUS_DONE;
+    bool parsed = arguments_parse(&arguments, words, command->first_operand, &error);
+    if (parsed && (wants_help || arguments_find(&arguments, "help")))
+        print_help(command, &arguments);
+    else if (parsed && check_usage(command, &arguments, &error))
+        status = command->run(&arguments, launcher);
+    else
+        status = command_misuse(&error);
+    arena_release(&arguments.arena);
+    if (status == STATUS_DONE && (fflush(stdout) != 0 || ferror(stdout))) {
+        error_set_errno(&error, "cannot write to standard output");
+        return command_fail(&error);
+    }
+    return status;
+}
+
+// The ranks join before anything is parsed, so that even a usage error is printed once.
+static int run_across_ranks(const Command *command, char *const *words) {
+    Launcher launcher = {0};
+    Error error;
+    if (!world_join(&launcher.world, &error))
+        return command_fail(&error);
+    if (launcher.world.rank != 0)
+        return launcher_follow(&launcher);
+    return launcher_finish(&launcher, parse_and_run(command, words, false, &launcher));
 }
 
 int main(int argc, char **argv) {
-    if (argc != 3 || (strcmp(argv[1], "serve") != 0 && strcmp(argv[1], "worker") != 0)) {
-        fputs("usage: plait serve ADDRESS | plait worker ADDRESS\n", stderr);
-        return 2;
+    if (argc < 2) {
+        print_overview(stderr);
+        return STATUS_USAGE;
+    }
+    if (strcmp(argv[1], "--version") == 0 || strcmp(argv[1], "version") == 0) {
+        puts("plait " PLAIT_VERSION);
+        return STATUS_DONE;
+    }
+    bool wants_help =
+        strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0;
+    char *const *words = argv + (wants_help ? 2 : 1);
+    if (!*words) {
+        print_overview(stdout);
+        return STATUS_DONE;
     }
     Error error;
-    if (strcmp(argv[1], "serve") == 0 ? serve(argv[2], &error) : work(argv[2], &error))
-        return 0;
-    log_line(LOG_ERROR, "%s", error.message);
-    return 1;
+    const Command *command = find_command(*words, &error);
+    if (!command)
+        return command_misuse(&error);
+    if (command->spans_ranks && !wants_help && world_is_launched())
+        return run_across_ranks(command, words + 1);
+    return parse_and_run(command, words + 1, wants_help, NULL);
 }

@@ -1,0 +1,137 @@
+#include "cli/cluster.h"
+
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "backends/devices.h"
+#include "cli/stop.h"
+#include "cli/supervisor.h"
+
+enum {
+    WORKER_LIMIT = 1024 // on one machine; more is a slip of the finger that would bring it down
+};
+static const double patience_seconds = 30;
+static const double ready_check_seconds = 0.002;
+static const double orderly_end_seconds = 3;
+
+const Option cluster_options[] = {
+    {"workers", OPTION_COUNT, "N", "how many workers to start; by default one for each device"},
+    {0},
+};
+
+const Option worker_options[] = {
+    {"device", OPTION_TEXT, "DEVICE",
+     "auto, cpu, cuda[:N], metal, webgpu[:N], or a comma list by local rank"},
+    {"threads", OPTION_COUNT, "N", "threads of each CPU worker; by default they share the cores", .least = 1},
+    {"memory", OPTION_BYTES, "SIZE", "the most that each worker may hold, such as 2G"},
+    {0},
+};
+
+bool worker_options_read(const Arguments *arguments, WorkerOptions *options, Error *error) {
+    *options = (WorkerOptions){.device = arguments_text(arguments, "device", "auto"),
+                               .threads = (int)arguments_number(arguments, "threads", 0),
+                               .memory = arguments_number(arguments, "memory", 0),
+                               .patience = patience_seconds};
+    return device_list_check(options->device, error);
+}
+
+bool cluster_options_read(const Arguments *arguments, Launcher *launcher, ClusterOptions *options,
+                          Error *error) {
+    *options = (ClusterOptions){.coordinator = {.listen = "tcp://127.0.0.1:0"},
+                                .workers = (int)arguments_number(arguments, "workers", -1),
+                                .launcher = launcher};
+    if (!worker_options_read(arguments, &options->worker, error))
+        return false;
+    if (options->workers < 0)
+        options->workers = launcher ? launcher->world.size : device_list_workers(options->worker.device);
+    if (launcher && options->workers != launcher->world.size)
+        return FAIL(error, ERROR_INVALID,
+                    "--workers %d cannot apply: the launcher's %d ranks are the workers", options->workers,
+                    launcher->world.size);
+    if (!launcher && options->workers > WORKER_LIMIT)
+        return FAIL(error, ERROR_INVALID, "--workers starts at most %d on one machine", WORKER_LIMIT);
+    const Option *idle = options->workers == 0 ? arguments_any_of(arguments, worker_options) : NULL;
+    return !idle || FAIL(error, ERROR_INVALID,
+                         "--%s cannot apply with --workers 0; give it to 'plait worker'", idle->name);
+}
+
+typedef struct {
+    const ClusterOptions *options;
+    Coordinator *coordinator;
+    ClusterUse use;
+    void *context;
+    ExitStatus status;
+    bool was_ready;
+} Host;
+
+static void *use_when_ready(void *argument) {
+    Host *host = argument;
+    while (!host->was_ready && !stop_wait(ready_check_seconds))
+        host->was_ready = coordinator_ready_workers(host->coordinator) >= host->options->workers;
+    if (host->was_ready)
+        host->status = host->use(coordinator_address(host->coordinator), host->context);
+    stop_request();
+    // Rank 0's main thread is a worker, and only the coordinator's end makes it return.
+    if (host->options->launcher)
+        coordinator_stop(host->coordinator);
+    return NULL;
+}
+
+static bool run_workers(const Host *host, const WorkerOptions *worker, Ranks *ranks, Error *error) {
+    if (host->options->launcher)
+        return launcher_work(host->options->launcher, worker, error);
+    if (ranks->count > 0)
+        return supervise(ranks, host->coordinator, error);
+    stop_wait_forever();
+    return true;
+}
+
+static bool start_coordinator(Host *host, uint8_t token[WORKER_TOKEN_BYTES], Error *error) {
+    _Static_assert((int)WORKER_TOKEN_BYTES == (int)COORDINATOR_TOKEN_BYTES, "both hold the same token");
+    const ClusterOptions *options = host->options;
+    if (getentropy(token, WORKER_TOKEN_BYTES) != 0)
+        return FAIL_ERRNO(error, "cannot get random bytes");
+    CoordinatorOptions coordinator = options->coordinator;
+    coordinator.worker_token = token;
+    if (options->workers > 0)
+        coordinator.worker_listen =
+            options->launcher ? launcher_worker_listen(options->launcher) : "tcp://127.0.0.1:0";
+    host->coordinator = coordinator_start(&coordinator, error);
+    return host->coordinator != NULL;
+}
+
+ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *context, ExitStatus if_stopped) {
+    Host host = {.options = options, .use = use, .context = context, .status = if_stopped};
+    uint8_t token[WORKER_TOKEN_BYTES];
+    Error error;
+    if (!stop_catch_signals(&error) || !start_coordinator(&host, token, &error))
+        return command_fail(&error);
+    ShortText address;
+    snprintf(address.chars, sizeof address.chars, "%s", coordinator_worker_address(host.coordinator));
+    WorkerOptions worker = options->worker;
+    worker.address = address.chars;
+    worker.token = token;
+
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, use_when_ready, &host) != 0) {
+        coordinator_stop(host.coordinator);
+        error_set(&error, ERROR_UNAVAILABLE, "cannot start a thread");
+        return command_fail(&error);
+    }
+    Ranks ranks = {options->workers, &worker};
+    // Once a stop is under way, a worker that ends in the middle of a job is no news.
+    bool has_failed = !run_workers(&host, &worker, &ranks, &error) && !stop_wait(0);
+    if (has_failed)
+        command_fail(&error);
+    stop_request();
+    pthread_join(thread, NULL);
+    if (!options->launcher) {
+        // Ranks that have not joined would not hear of the end, and would complain that nobody answers.
+        if (coordinator_ready_workers(host.coordinator) < options->workers)
+            ranks_end(&ranks, 0);
+        coordinator_stop(host.coordinator);
+        ranks_end(&ranks, orderly_end_seconds);
+    }
+    return has_failed ? STATUS_FAILED : host.status;
+}

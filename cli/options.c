@@ -1,0 +1,197 @@
+#include "cli/options.h"
+
+#include <assert.h>
+#include <ctype.h>
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "cli/spelling.h"
+#include "core/shape.h"
+
+void arguments_add_table(Arguments *arguments, const Option *table) {
+    int count = 0;
+    while (arguments->tables[count])
+        count++;
+    assert(count + 1 < OPTION_TABLE_LIMIT);
+    arguments->tables[count] = table;
+}
+
+// Names match with '_' for '-' too, which is how Python and job files spell attributes.
+static bool names_option(const Option *option, const char *word, size_t length) {
+    if (word[1] != '-')
+        return option->letter == word[1];
+    if (strlen(option->name) != length - 2)
+        return false;
+    for (size_t i = 2; i < length; i++) {
+        if ((word[i] == '_' ? '-' : word[i]) != option->name[i - 2])
+            return false;
+    }
+    return true;
+}
+
+static const Option *find_option(const Arguments *arguments, const char *word, size_t length, Error *error) {
+    char typed[64];
+    snprintf(typed, sizeof typed, "%.*s", (int)length, word);
+    Spelling spelling = {typed + strspn(typed, "-")};
+    // "-help" is a long option that lacks a dash, not "-h" with a value.
+    bool lacks_dash = false;
+    const Option *found = NULL;
+    for (const Option *const *table = arguments->tables; *table; table++) {
+        for (const Option *option = *table; option->name; option++) {
+            if (!found && names_option(option, word, length))
+                found = option;
+            lacks_dash |= word[1] != '-' && strcmp(spelling.typed, option->name) == 0;
+            if (option->type != OPTION_UNSUPPORTED)
+                spelling_consider(&spelling, option->name);
+        }
+    }
+    if (found && !lacks_dash)
+        return found;
+    error_set(error, ERROR_INVALID, "unknown option '%s'%s", typed, spelling_hint(&spelling, "--").chars);
+    return NULL;
+}
+
+static bool read_count(GivenOption *given, Error *error) {
+    const Option *option = given->option;
+    char *end = NULL;
+    given->number = strtoll(given->text, &end, 10);
+    if (end == given->text || *end || given->number < option->least || given->number > INT_MAX)
+        return FAIL(error, ERROR_INVALID, "--%s takes a whole number from %d, not '%s'", option->name,
+                    option->least, given->text);
+    return true;
+}
+
+static bool read_bytes(GivenOption *given, Error *error) {
+    static const char units[] = "KMGT";
+    char *end = NULL;
+    double amount = strtod(given->text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        amount = ldexp(amount, 10 * (int)(unit - units + 1));
+        end += end[1] == 'i' ? 2 : 1;
+    }
+    end += *end == 'B' || *end == 'b';
+    if (*end || !(amount >= 1 && amount <= (double)TENSOR_MAX_BYTES))
+        return FAIL(error, ERROR_INVALID, "--%s takes a size such as 512M or 2G, or bytes, not '%s'",
+                    given->option->name, given->text);
+    given->number = (int64_t)amount;
+    return true;
+}
+
+static bool check_value(const Arguments *arguments, GivenOption *given, Error *error) {
+    const Option *option = given->option;
+    if (option->type == OPTION_UNSUPPORTED)
+        return FAIL(error, ERROR_UNSUPPORTED, "--%s is not supported: %s", option->name, option->help);
+    if (option->type != OPTION_TEXTS && arguments_find(arguments, option->name))
+        return FAIL(error, ERROR_INVALID, "--%s is given twice", option->name);
+    if (option->type == OPTION_FLAG)
+        return !given->text || FAIL(error, ERROR_INVALID, "--%s takes no value", option->name);
+    if (!given->text && option->type != OPTION_OPTIONAL_TEXT)
+        return FAIL(error, ERROR_INVALID, "--%s needs a value: --%s %s", option->name, option->name,
+                    option->value);
+    if (option->type == OPTION_COUNT)
+        return read_count(given, error);
+    return option->type != OPTION_BYTES || read_bytes(given, error);
+}
+
+// Negative numbers are not options.
+static bool looks_like_option(const char *word) {
+    return word[0] == '-' && word[1] && word[1] != '.' && !isdigit((unsigned char)word[1]);
+}
+
+// Returns how many words it used, or 0.
+static int parse_option(Arguments *arguments, char *const *words, Error *error) {
+    const char *word = words[0];
+    size_t length = strcspn(word, "=");
+    GivenOption given = {find_option(arguments, word, length, error)};
+    if (!given.option)
+        return 0;
+    if (word[1] != '-')
+        length = 2;
+    if (word[length])
+        given.text = word + length + (word[length] == '=');
+    OptionType type = given.option->type;
+    bool takes_next = !given.text && type != OPTION_FLAG && type != OPTION_OPTIONAL_TEXT && words[1] &&
+                      !looks_like_option(words[1]);
+    if (takes_next)
+        given.text = words[1];
+    if (!check_value(arguments, &given, error))
+        return 0;
+    LIST_APPEND(&arguments->arena, &arguments->given, given);
+    return takes_next ? 2 : 1;
+}
+
+bool arguments_parse(Arguments *arguments, char *const *words, OperandHook hook, Error *error) {
+    bool options_ended = false;
+    while (*words) {
+        int used = 1;
+        if (!options_ended && strcmp(*words, "--") == 0) {
+            options_ended = true;
+        } else if (!options_ended && looks_like_option(*words)) {
+            used = parse_option(arguments, words, error);
+            if (used == 0)
+                return false;
+        } else {
+            if (hook && arguments->operands.count == 0 && !hook(arguments, *words, error))
+                return false;
+            LIST_APPEND(&arguments->arena, &arguments->operands, *words);
+        }
+        words += used;
+    }
+    return !arguments->arena.failed || FAIL_NO_MEMORY(error);
+}
+
+const GivenOption *arguments_find(const Arguments *arguments, const char *name) {
+    for (int i = 0; i < arguments->given.count; i++) {
+        if (strcmp(arguments->given.items[i].option->name, name) == 0)
+            return &arguments->given.items[i];
+    }
+    return NULL;
+}
+
+const Option *arguments_any_of(const Arguments *arguments, const Option *table) {
+    for (; table->name; table++) {
+        if (arguments_find(arguments, table->name))
+            return table;
+    }
+    return NULL;
+}
+
+const char *arguments_text(const Arguments *arguments, const char *name, const char *fallback) {
+    const GivenOption *given = arguments_find(arguments, name);
+    return given ? given->text : fallback;
+}
+
+int64_t arguments_number(const Arguments *arguments, const char *name, int64_t fallback) {
+    const GivenOption *given = arguments_find(arguments, name);
+    return given ? given->number : fallback;
+}
+
+static void print_option(const Option *option) {
+    enum {
+        HELP_COLUMN = 26
+    };
+    int width = option->letter ? printf("  -%c, ", option->letter) : printf("  ");
+    width += printf("--%s", option->name);
+    if (option->type == OPTION_OPTIONAL_TEXT)
+        width += printf("[=%s]", option->value);
+    else if (option->type != OPTION_FLAG)
+        width += printf(" %s", option->value);
+    if (width + 2 > HELP_COLUMN) {
+        putchar('\n');
+        width = 0;
+    }
+    printf("%*s%s\n", HELP_COLUMN - width, "", option->help);
+}
+
+void arguments_print_options(const Arguments *arguments) {
+    for (const Option *const *table = arguments->tables; *table; table++) {
+        for (const Option *option = *table; option->name; option++) {
+            if (option->type != OPTION_UNSUPPORTED)
+                print_option(option);
+        }
+    }
+}

@@ -1,0 +1,64 @@
+// The option parser. Commands describe their options in tables, from which help is made too.
+#pragma once
+
+#include <stdint.h>
+
+#include "core/arena.h"
+
+typedef enum {
+    OPTION_FLAG,
+    OPTION_TEXT,
+    OPTION_TEXTS,         // may be given several times
+    OPTION_OPTIONAL_TEXT, // stands alone, or takes a value after "="
+    OPTION_COUNT,         // a whole number from `least` to INT_MAX
+    OPTION_BYTES,         // a positive size, perhaps with a unit: 512M, 1.5G
+    OPTION_UNSUPPORTED,   // refused with its `help` as the reason, and not listed
+} OptionType;
+
+typedef struct {
+    const char *name; // NULL after a table's last
+    OptionType type;
+    const char *value; // what help calls the value
+    const char *help;
+    char letter; // for a short form
+    int least;
+} Option;
+
+typedef struct {
+    const Option *option;
+    const char *text; // NULL if it has no value
+    int64_t number;   // of a count or a size
+} GivenOption;
+
+enum {
+    OPTION_TABLE_LIMIT = 8
+};
+
+typedef struct Arguments Arguments;
+
+// Lets the first operand add tables, as an op does with its attributes.
+typedef bool (*OperandHook)(Arguments *arguments, const char *operand, Error *error);
+
+struct Arguments {
+    Arena arena;
+    const Option *tables[OPTION_TABLE_LIMIT]; // NULL after the last
+    LIST(GivenOption) given;
+    LIST(const char *) operands;
+};
+
+void arguments_add_table(Arguments *arguments, const Option *table);
+
+// Options and operands may come in any order, and "--" ends the options. `hook` may be NULL.
+MUST_CHECK bool arguments_parse(Arguments *arguments, char *const *words, OperandHook hook, Error *error);
+
+// NULL if the option was not given.
+const GivenOption *arguments_find(const Arguments *arguments, const char *name);
+
+// The first option given of those in a table, or NULL.
+const Option *arguments_any_of(const Arguments *arguments, const Option *table);
+
+const char *arguments_text(const Arguments *arguments, const char *name, const char *fallback);
+int64_t arguments_number(const Arguments *arguments, const char *name, int64_t fallback);
+
+// Lists the options of all tables on standard output.
+void arguments_print_options(const Arguments *arguments);

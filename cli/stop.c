@@ -1,0 +1,123 @@
+#include "cli/stop.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "core/clock.h"
+#include "core/numbers.h"
+#include "core/wakeup.h"
+
+static const double owner_check_seconds = 0.1;
+
+// Signals belong to the process, so this does too. Handlers are used rather than sigwait, because libraries
+// start threads before `main` could block anything in them.
+static struct {
+    Wakeup requested;
+    pid_t owner;
+    double grace_seconds;
+    int status;
+} stop;
+
+static void handle_signal(int number) {
+    (void)number;
+    int saved = errno;
+    stop_request();
+    errno = saved;
+}
+
+bool stop_catch_signals(Error *error) {
+    static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    if (stop.requested.write_end != 0)
+        return true;
+    if (!wakeup_open(&stop.requested, error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
+        struct sigaction action = {0};
+        sigaction(numbers[i], NULL, &action);
+        if (numbers[i] == SIGHUP && action.sa_handler == SIG_IGN)
+            continue; // under nohup
+        action = (struct sigaction){.sa_handler = handle_signal, .sa_flags = SA_RESTART};
+        sigaction(numbers[i], &action, NULL);
+    }
+    // These would end the process without its clean-up; the write that causes them fails instead.
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    return true;
+}
+
+void stop_request(void) {
+    wakeup_ring(&stop.requested);
+}
+
+bool stop_wait(double seconds) {
+    return wakeup_wait(&stop.requested, seconds) || wakeup_wait(&stop.requested, 0);
+}
+
+void stop_wait_forever(void) {
+    while (!stop_wait(3600))
+        continue;
+}
+
+int stop_descriptor(void) {
+    return stop.requested.read_end;
+}
+
+static bool start_detached(void *(*function)(void *), Error *error) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, function, NULL) != 0)
+        return FAIL(error, ERROR_UNAVAILABLE, "cannot start a thread");
+    pthread_detach(thread);
+    return true;
+}
+
+// A process that has ended still takes signals until its parent collects it.
+static bool is_zombie(pid_t process) {
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/stat", (int)process);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    char line[128];
+    const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
+    fclose(file);
+    return name_end && strncmp(name_end, ") Z", 3) == 0;
+}
+
+static bool is_alive(pid_t process) {
+    return (kill(process, 0) == 0 || errno == EPERM) && !is_zombie(process);
+}
+
+static void *watch_owner(void *unused) {
+    bool is_parent = getppid() == stop.owner;
+    while (!stop_wait(owner_check_seconds)) {
+        if (is_parent ? getppid() != stop.owner : !is_alive(stop.owner))
+            stop_request();
+    }
+    return unused;
+}
+
+bool stop_with_owner(pid_t owner, Error *error) {
+    if (!is_alive(owner))
+        return FAIL(error, ERROR_NOT_FOUND, "the owner, process %d, is not running", (int)owner);
+    stop.owner = owner;
+    return start_detached(watch_owner, error);
+}
+
+static void *enforce(void *unused) {
+    (void)unused;
+    stop_wait_forever();
+    double deadline = clock_seconds() + stop.grace_seconds;
+    while (clock_seconds() < deadline)
+        clock_sleep(0.05);
+    _exit(stop.status);
+}
+
+bool stop_enforce(double grace_seconds, int status, Error *error) {
+    stop.grace_seconds = grace_seconds;
+    stop.status = status;
+    return start_detached(enforce, error);
+}

@@ -1,0 +1,65 @@
+#include "cli/supervisor.h"
+
+#include "cli/stop.h"
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/numbers.h"
+
+enum {
+    RESTART_ATTEMPTS = 4
+};
+static const double start_limit_seconds = 300; // eight GPUs on a cold machine can take a minute
+static const double starting_check_seconds = 0.005;
+static const double running_check_seconds = 0.1;
+static const double first_pause_seconds = 0.2; // doubles with each attempt that fails
+
+// True when they are ready, or a stop is requested.
+static bool start(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+    int others = coordinator_ready_workers(coordinator);
+    if (!ranks_start(ranks, error))
+        return false;
+    double deadline = clock_seconds() + start_limit_seconds;
+    while (!stop_wait(starting_check_seconds)) {
+        int ready = coordinator_ready_workers(coordinator);
+        if (ready >= others + ranks->count)
+            return true;
+        others = (int)min_i64(others, ready);
+        if (ranks_have_ended(ranks, error))
+            return false;
+        if (clock_seconds() > deadline)
+            return FAIL(error, ERROR_TIMEOUT, "they were not ready after %.0f s", start_limit_seconds);
+    }
+    return true;
+}
+
+// True when a stop is requested. A rank that hangs never exits, but the coordinator drops its team.
+static bool watch(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+    while (!stop_wait(running_check_seconds)) {
+        if (ranks_have_ended(ranks, error))
+            return false;
+        if (coordinator_ready_workers(coordinator) < ranks->count)
+            return FAIL(error, ERROR_UNAVAILABLE, "the coordinator has lost them");
+    }
+    return true;
+}
+
+static bool restart(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+    for (int attempt = 0; attempt < RESTART_ATTEMPTS; attempt++) {
+        log_line(LOG_WARNING, "starting the workers again: %s", error->message);
+        ranks_end(ranks, 0);
+        // The pause also lets the coordinator see the old ones go.
+        if (stop_wait(first_pause_seconds * (1 << attempt)) || start(ranks, coordinator, error))
+            return true;
+    }
+    return FAIL_IN(error, "giving up after %d attempts to start the workers again", RESTART_ATTEMPTS);
+}
+
+bool supervise(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+    if (!start(ranks, coordinator, error))
+        return FAIL_IN(error, "the workers could not start");
+    while (!watch(ranks, coordinator, error)) {
+        if (!restart(ranks, coordinator, error))
+            return false;
+    }
+    return true;
+}
