@@ -41,6 +41,15 @@ ShortText shape_text(const Shape *shape) {
     return text;
 }
 
+bool shape_extend(Shape *shape, const Shape *added, int axis) {
+    Shape expected = *shape;
+    expected.dims[axis] = added->dims[axis];
+    if (!shape_equal(&expected, added))
+        return false;
+    shape->dims[axis] = add_saturating(shape->dims[axis], added->dims[axis]);
+    return true;
+}
+
 bool shape_broadcast(const Shape *a, const Shape *b, Shape *result) {
     const Shape *shorter = a->rank < b->rank ? a : b;
     Shape shape = shorter == a ? *b : *a;

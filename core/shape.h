@@ -35,6 +35,9 @@ bool shape_equal(const Shape *a, const Shape *b);
 void shape_append(Shape *shape, int64_t size);
 ShortText shape_text(const Shape *shape); // "[2, 3]"
 
+// Lengthens an axis by that of a shape which agrees in all the others; false, with no change, if it does not.
+MUST_CHECK bool shape_extend(Shape *shape, const Shape *added, int axis);
+
 // NumPy's broadcasting; false if the shapes do not fit each other. The result may alias an operand.
 MUST_CHECK bool shape_broadcast(const Shape *a, const Shape *b, Shape *result);
 

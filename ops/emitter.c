@@ -17,6 +17,15 @@ void emit_copy(Emitter *emitter, const Operand *out, const Operand *x) {
     emit_map(emitter, MAP_COPY, out, x, NULL, NULL);
 }
 
+void emit_along_axis(Emitter *emitter, Kernel *kernel, int axis) {
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        Layout *layout = &kernel->operands[i].layout;
+        if (operand_is_present(&kernel->operands[i]))
+            layout_move_axis(layout, axis, layout->shape.rank - 1);
+    }
+    emitter->kernel(emitter, kernel);
+}
+
 Operand emit_converted(Emitter *emitter, const Operand *x, DType dtype) {
     Operand copy = emitter->temporary(emitter, dtype, &x->layout.shape);
     emit_copy(emitter, &copy, x);

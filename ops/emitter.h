@@ -17,6 +17,9 @@ void emit_map(Emitter *emitter, MapFunction function, const Operand *out, const 
 
 void emit_copy(Emitter *emitter, const Operand *out, const Operand *x);
 
+// Emits a rows kernel whose rows run along that axis of its operands, and not along the last.
+void emit_along_axis(Emitter *emitter, Kernel *kernel, int axis);
+
 // A dense copy in another dtype, or in the same.
 Operand emit_converted(Emitter *emitter, const Operand *x, DType dtype);
 

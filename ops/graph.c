@@ -53,11 +53,19 @@ static bool check_update(const Value *target, Error *error) {
     return true;
 }
 
+// The planner follows views by recursion.
+enum {
+    VIEW_DEPTH_LIMIT = 1024
+};
+
 static bool add_outputs(Graph *graph, Node *node, Error *error) {
     for (int i = 0; i < node->output_count; i++) {
         if (!tensor_type_check(&node->outputs[i].type, error))
             return FAIL_IN(error, "its result");
     }
+    int view_depth = node->op->view ? graph->values.items[node->inputs[0].value].view_depth + 1 : 0;
+    if (view_depth > VIEW_DEPTH_LIMIT)
+        return FAIL(error, ERROR_INVALID, "a chain of views may be at most %d long", VIEW_DEPTH_LIMIT);
     int resident = -1;
     if (node->op->splice) {
         Value *target = &graph->values.items[node->inputs[0].value];
@@ -70,7 +78,7 @@ static bool add_outputs(Graph *graph, Node *node, Error *error) {
         node->outputs[i].value = i < node->output_count ? graph->values.count + i : -1;
     for (int i = 0; i < node->output_count; i++) {
         Value value = {node->op->name, node->outputs[i].type, .node = graph->nodes.count,
-                       .resident = resident};
+                       .resident = resident, .view_depth = view_depth};
         LIST_APPEND(&graph->arena, &graph->values, value);
     }
     LIST_APPEND(&graph->arena, &graph->nodes, node);

@@ -10,6 +10,7 @@ typedef struct {
     TensorType type;
     int node;        // the one that makes it; -1 for an input
     int resident;    // the input of which it is a version, if that is a resident tensor; else -1
+    int view_depth;  // how many views lie between it and its elements
     bool superseded; // an update has made a later version
 } Value;
 

@@ -42,7 +42,7 @@ Cost node_cost(const Node *node, const Box *box) {
 int node_add_label(Node *node, LabelKind kind, int64_t size, const char *name) {
     int label = node->space.rank;
     shape_append(&node->space, size);
-    node->labels[label] = (Label){.kind = kind, .granule = 1, .name = name};
+    node->labels[label] = (Label){.kind = kind, .granule = 1, .least = 1, .name = name};
     return label;
 }
 
@@ -63,11 +63,29 @@ void port_follow_run(Port *port, int axis_end, const Node *node, int label_end, 
         port_follow(port, axis_end - back, node, label_end - back);
 }
 
+void node_describe_elementwise(Node *node, DType dtype, const Shape *shape, int whole_axis) {
+    node->outputs[0].type = (TensorType){dtype, *shape};
+    node_add_free_labels(node, shape, NULL);
+    for (int i = -1; i < node->input_count; i++) {
+        Port *port = i < 0 ? &node->outputs[0] : &node->inputs[i];
+        port_follow_run(port, port->type.shape.rank, node, shape->rank, shape->rank);
+    }
+    if (whole_axis >= 0)
+        node->labels[whole_axis].least = max_i64(shape->dims[whole_axis], 1);
+}
+
 bool axis_resolve(int64_t given, const Shape *shape, int *axis, Error *error) {
     if (given < -shape->rank || given >= shape->rank)
         return FAIL(error, ERROR_INVALID, "axis %" PRId64 " is out of range for shape %s", given,
                     shape_text(shape).chars);
     *axis = (int)(given < 0 ? given + shape->rank : given);
+    return true;
+}
+
+bool node_resolve_axis(Node *node, int attribute, const Shape *shape, int *axis, Error *error) {
+    if (!axis_resolve(node->attributes[attribute].integer, shape, axis, error))
+        return false;
+    node->attributes[attribute].integer = *axis;
     return true;
 }
 

@@ -22,6 +22,7 @@ typedef enum {
 typedef struct {
     LabelKind kind;
     int64_t granule;  // cuts fall on its multiples
+    int64_t least;    // no piece is shorter
     const char *name; // what `split` and explanations call it
 } Label;
 
@@ -138,8 +139,15 @@ void port_follow(Port *port, int axis, const Node *node, int label);
 // as the operand has them.
 void port_follow_run(Port *port, int axis_end, const Node *node, int label_end, int count);
 
+// For `describe`: gives the one output that type and a free label for each of its axes, and makes every input
+// follow them as it broadcasts. If `whole_axis` is not negative, that axis is never cut.
+void node_describe_elementwise(Node *node, DType dtype, const Shape *shape, int whole_axis);
+
 // For `describe`: resolves an axis that may count from the end.
 MUST_CHECK bool axis_resolve(int64_t given, const Shape *shape, int *axis, Error *error);
+
+// For `describe`: resolves the axis in an attribute, and leaves it resolved there.
+MUST_CHECK bool node_resolve_axis(Node *node, int attribute, const Shape *shape, int *axis, Error *error);
 
 // For `describe`: refuses an optional input that does not broadcast to the shape.
 MUST_CHECK bool node_check_broadcast(const Node *node, int input, const Shape *shape, Error *error);

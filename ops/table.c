@@ -3,12 +3,15 @@
 #include <stdio.h>
 #include <string.h>
 
-extern const Op op_attention, op_matmul;
+extern const Op op_matmul, op_attention, op_rms_norm, op_layer_norm, op_softmax, op_silu, op_relu, op_gelu,
+    op_add, op_sub, op_mul, op_div, op_astype, op_zeros, op_take, op_concat, op_sum, op_top_k, op_rope,
+    op_reshape, op_expand_dims, op_transpose, op_slice, op_index, op_broadcast_to, op_append, op_remove;
 
 const Op *const op_table[] = {
-    &op_matmul,
-    &op_attention,
-    NULL,
+    &op_matmul,    &op_attention, &op_rms_norm, &op_layer_norm,   &op_softmax, &op_silu,    &op_relu,
+    &op_gelu,      &op_add,       &op_sub,      &op_mul,          &op_div,     &op_astype,  &op_zeros,
+    &op_take,      &op_concat,    &op_sum,      &op_top_k,        &op_rope,    &op_reshape, &op_expand_dims,
+    &op_transpose, &op_slice,     &op_index,    &op_broadcast_to, &op_append,  &op_remove,  NULL,
 };
 
 const Op *op_find(const char *name, Error *error) {

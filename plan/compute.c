@@ -58,7 +58,8 @@ static int scatter_label(const Node *node, int workers) {
     int best = -1;
     int64_t best_granules = 1;
     for (int label = 0; label < node->space.rank && best_granules < workers; label++) {
-        int64_t granules = node->space.dims[label] / node->labels[label].granule;
+        int64_t granules =
+            node->space.dims[label] / max_i64(node->labels[label].granule, node->labels[label].least);
         if (node->labels[label].kind == LABEL_FREE && granules > best_granules) {
             best = label;
             best_granules = granules;

@@ -42,6 +42,7 @@ static int64_t choose_granule(const Draft *draft, const Node *node, int label, i
     int64_t granule = label_preferred_granule(draft, node, label);
     if (size / granule < (node->forced_split ? workers : 2))
         granule = node->labels[label].granule;
+    granule = round_up(node->labels[label].least, granule);
     int64_t aligned = least_common_multiple(granule, ALIGNMENT);
     return size / aligned >= (int64_t)ALIGNED_STEPS_PER_WORKER * workers ? aligned : granule;
 }
@@ -77,7 +78,7 @@ NeedList shards_balanced(Draft *draft, const Node *node, int label, const int *w
     Box whole = box_whole(&node->space);
     int64_t size = node->space.dims[label];
     int64_t granule = choose_granule(draft, node, label, count);
-    int64_t granules = divide_up(size, granule);
+    int64_t granules = size / granule + (size % granule >= node->labels[label].least);
     count = (int)min_i64(count, granules);
     Cost cost = node_cost(node, &whole);
     Cost typical = {cost.operations + 1, cost.bytes};
@@ -93,7 +94,7 @@ NeedList shards_balanced(Draft *draft, const Node *node, int label, const int *w
                            ? granules
                            : find_cut(node, label, granule, start + 1, latest, share, cost.operations);
         Need shard = {workers[i], whole};
-        box_set_range(&shard.box, label, start * granule, min_i64(stop * granule, size));
+        box_set_range(&shard.box, label, start * granule, stop == granules ? size : stop * granule);
         LIST_APPEND(&draft->scratch, &shards, shard);
         start = stop;
     }
@@ -124,7 +125,8 @@ static NeedList shards_following(Draft *draft, const Node *node, int label, cons
             const Need *piece = &pieces.items[i];
             int64_t start = piece->box.start[axis] * port->axes[axis].divisor;
             int64_t stop = box_stop(&piece->box, axis) * port->axes[axis].divisor;
-            bool is_cut = stop - start < size && (stop == size || stop % node->labels[label].granule == 0);
+            bool is_cut = stop - start < size && stop - start >= node->labels[label].least &&
+                          (stop == size || stop % node->labels[label].granule == 0);
             if (start == position && is_cut && !has_worker(&shards, piece->worker)) {
                 shard.worker = piece->worker;
                 box_set_range(&shard.box, label, start, stop);

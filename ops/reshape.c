@@ -1,0 +1,172 @@
+// reshape and expand_dims. Leaving out axes of size 1, the two shapes fall into groups of axes with equally
+// many elements. A piece stays a box if, in each group, it is a run of elements that both sides cut only on
+// their outermost axis.
+#include "core/numbers.h"
+#include "ops/op.h"
+
+enum {
+    IN,
+    OUT
+};
+
+// One side's axes of a group: those from `first` to `last`, which are not of size 1 themselves.
+typedef struct {
+    int first;
+    int last;
+    int64_t inner; // elements for each index of `first`
+} Side;
+
+typedef struct {
+    const Shape *shapes[2];
+    Side sides[2];
+    int64_t unit; // the shortest run of elements that is whole indices of the outermost axis on both sides
+} Group;
+
+static Group before_first_group(const Node *node) {
+    return (Group){{&node->inputs[0].type.shape, &node->outputs[0].type.shape}, {{.last = -1}, {.last = -1}}};
+}
+
+static int next_long_axis(const Shape *shape, int axis) {
+    do
+        axis++;
+    while (axis < shape->rank && shape->dims[axis] == 1);
+    return axis;
+}
+
+static bool next_group(Group *group) {
+    int64_t counts[2];
+    for (int side = IN; side <= OUT; side++) {
+        int axis = next_long_axis(group->shapes[side], group->sides[side].last);
+        if (axis == group->shapes[side]->rank)
+            return false;
+        group->sides[side] = (Side){axis, axis, 1};
+        counts[side] = group->shapes[side]->dims[axis];
+    }
+    while (counts[IN] != counts[OUT]) {
+        int side = counts[IN] < counts[OUT] ? IN : OUT;
+        int axis = group->sides[side].last = next_long_axis(group->shapes[side], group->sides[side].last);
+        counts[side] *= group->shapes[side]->dims[axis];
+        group->sides[side].inner *= group->shapes[side]->dims[axis];
+    }
+    group->unit = least_common_multiple(group->sides[IN].inner, group->sides[OUT].inner);
+    return true;
+}
+
+static void set_run(Box *box, const Side *side, int64_t start, int64_t stop) {
+    box_set_range(box, side->first, start / side->inner, stop / side->inner);
+}
+
+static Box source(const Node *node, const Box *part) {
+    Box box = box_whole(&node->inputs[0].type.shape);
+    for (Group group = before_first_group(node); next_group(&group);) {
+        const Side *out = &group.sides[OUT];
+        int64_t start = part->start[out->first] * out->inner;
+        int64_t stop = box_stop(part, out->first) * out->inner;
+        set_run(&box, &group.sides[IN], start / group.unit * group.unit, round_up(stop, group.unit));
+    }
+    return box;
+}
+
+static bool image(const Node *node, const Box *held, Box *image) {
+    *image = box_whole(&node->outputs[0].type.shape);
+    for (Group group = before_first_group(node); next_group(&group);) {
+        const Side *in = &group.sides[IN];
+        for (int axis = in->first + 1; axis <= in->last; axis++) {
+            if (held->shape.dims[axis] != group.shapes[IN]->dims[axis])
+                return false;
+        }
+        int64_t start = round_up(held->start[in->first] * in->inner, group.unit);
+        int64_t stop = box_stop(held, in->first) * in->inner / group.unit * group.unit;
+        if (start >= stop)
+            return false;
+        set_run(image, &group.sides[OUT], start, stop);
+    }
+    return true;
+}
+
+static bool apply(const Node *node, const Box *held, const Box *image, Layout *layout) {
+    Layout result = {image->shape, .offset = layout->offset};
+    for (Group group = before_first_group(node); next_group(&group);) {
+        const Side *in = &group.sides[IN];
+        const Side *out = &group.sides[OUT];
+        int64_t step = layout->strides[in->last];
+        int64_t expected = step;
+        for (int axis = in->last; axis >= in->first; axis--) {
+            if (layout->shape.dims[axis] != 1 && layout->strides[axis] != expected)
+                return false;
+            expected *= layout->shape.dims[axis];
+        }
+        result.offset += (image->start[out->first] * out->inner - held->start[in->first] * in->inner) * step;
+        for (int axis = out->last; axis >= out->first; axis--) {
+            result.strides[axis] = step;
+            step *= result.shape.dims[axis];
+        }
+    }
+    *layout = result;
+    return true;
+}
+
+static void granules(const Node *node, const int64_t *output, int64_t *input) {
+    for (Group group = before_first_group(node); next_group(&group);) {
+        const Side *in = &group.sides[IN];
+        const Side *out = &group.sides[OUT];
+        int64_t run = min_i64(output[out->first], group.shapes[OUT]->dims[out->first]) * out->inner;
+        input[in->first] = least_common_multiple(run, in->inner) / in->inner;
+    }
+}
+
+static const ViewHooks hooks = {source, image, apply, granules};
+
+static bool describe_reshape(Node *node, Error *error) {
+    const TensorType *x = &node->inputs[0].type;
+    const Shape *given = &node->attributes[0].integers;
+    TensorType *out = &node->outputs[0].type;
+    *out = (TensorType){x->dtype, *given};
+    int unknown = -1;
+    for (int axis = 0; axis < given->rank; axis++) {
+        if (given->dims[axis] == -1 && unknown >= 0)
+            return FAIL(error, ERROR_INVALID, "shape %s has more than one -1", shape_text(given).chars);
+        if (given->dims[axis] == -1)
+            out->shape.dims[unknown = axis] = 1;
+    }
+    if (!tensor_type_check(out, error))
+        return false;
+    int64_t known = shape_count(&out->shape);
+    if (unknown >= 0 && known > 0)
+        out->shape.dims[unknown] = shape_count(&x->shape) / known;
+    if (shape_count(&out->shape) != shape_count(&x->shape) || (unknown >= 0 && known == 0))
+        return FAIL(error, ERROR_INVALID, "the %lld elements of %s do not fill shape %s",
+                    (long long)shape_count(&x->shape), shape_text(&x->shape).chars, shape_text(given).chars);
+    return true;
+}
+
+static bool describe_expand_dims(Node *node, Error *error) {
+    Layout expanded = layout_dense(&node->inputs[0].type.shape);
+    layout_insert_axis(&expanded, 0, 1);
+    int axis = 0;
+    if (!node_resolve_axis(node, 0, &expanded.shape, &axis, error))
+        return false;
+    layout_move_axis(&expanded, 0, axis);
+    node->outputs[0].type = (TensorType){node->inputs[0].type.dtype, expanded.shape};
+    return true;
+}
+
+const Op op_reshape = {
+    .name = "reshape",
+    .summary = "the same elements, in row-major order, in another shape",
+    .inputs = {"x"},
+    .required_inputs = 1,
+    .attributes = {{"shape", ATTRIBUTE_INTEGERS, "of the result; one size may be -1", .required = true}},
+    .describe = describe_reshape,
+    .view = &hooks,
+};
+
+const Op op_expand_dims = {
+    .name = "expand_dims",
+    .summary = "x with a new axis of size 1",
+    .inputs = {"x"},
+    .required_inputs = 1,
+    .attributes = {{"axis", ATTRIBUTE_INTEGER, "the new axis, among those of the result", .required = true}},
+    .describe = describe_expand_dims,
+    .view = &hooks,
+};
