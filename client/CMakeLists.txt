@@ -1,0 +1,1 @@
+plait_library(client plait_files plait_proto)

@@ -1,0 +1,307 @@
+#include "client/call.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/numbers.h"
+
+enum {
+    // Outputs arrive this many chunks ahead, and more are asked for when half of them are in.
+    RECEIVE_WINDOW = 8
+};
+
+// Copies between a run of an array's elements, in row-major order, and packed bytes.
+static void copy_packed(const Array *array, int64_t offset, void *packed, int64_t bytes, bool into_array) {
+    int64_t size = dtype_size(array->dtype);
+    Box whole = box_whole(&array->layout.shape);
+    for (int64_t done = 0; done < bytes;) {
+        Box box = box_chunk(&whole, (offset + done) / size, (bytes - done) / size);
+        Array part = array_part(array, &box);
+        Array dense = array_dense(array->dtype, &box.shape, (char *)packed + done);
+        array_copy(into_array ? &part : &dense, into_array ? &dense : &part);
+        done += box_count(&box) * size;
+    }
+}
+
+static void note_progress(Call *call, Stream *stream, int64_t bytes) {
+    stream->done += bytes;
+    call->progress.bytes += bytes;
+    if (call->on_progress)
+        call->on_progress(call->context, &call->progress);
+}
+
+// Moves past the streams that are complete; NULL if all are.
+static Stream *next_stream(Call *call, const StreamList *streams) {
+    while (call->next < streams->count && streams->items[call->next].done == streams->items[call->next].bytes)
+        call->next++;
+    return call->next < streams->count ? &streams->items[call->next] : NULL;
+}
+
+static bool check_argument(const Plait__Input *input, const Array *array, Error *error) {
+    TensorType expected;
+    TensorType given = array_type(array);
+    if (!tensor_type_make(&expected, (int32_t)input->dtype, (int64_t)input->n_shape, input->shape, error))
+        return FAIL_IN(error, "input '%s'", input->name);
+    if (given.dtype != expected.dtype || !shape_equal(&given.shape, &expected.shape))
+        return FAIL(error, ERROR_INVALID, "input '%s' is %s, and its argument is %s", input->name,
+                    tensor_type_text(&expected).chars, tensor_type_text(&given).chars);
+    return true;
+}
+
+// Arguments ride in the run while there is room; the others become streams.
+static bool gather_arguments(Call *call, const Submission *submission, Plait__Run *run, Arena *scratch,
+                             Error *error) {
+    const Plait__Job *job = submission->job;
+    run->arguments = ARENA_NEW(scratch, ProtobufCBinaryData, job->n_inputs);
+    if (!run->arguments)
+        return FAIL_NO_MEMORY(error);
+    int64_t room = INLINE_BYTES;
+    for (int i = 0; i < (int)job->n_inputs; i++) {
+        if (job->inputs[i]->source_case != PLAIT__INPUT__SOURCE__NOT_SET)
+            continue;
+        const Array *array = &submission->arguments[run->n_arguments];
+        ProtobufCBinaryData *data = &run->arguments[run->n_arguments++];
+        if (!check_argument(job->inputs[i], array, error))
+            return false;
+        int64_t bytes = shape_count(&array->layout.shape) * dtype_size(array->dtype);
+        if (bytes > room) {
+            Stream stream = {i, {*array}, .bytes = bytes};
+            LIST_APPEND(&call->arena, &call->arguments, stream);
+            call->progress.total += bytes;
+        } else if (bytes > 0) {
+            bool is_packed = layout_is_dense(&array->layout) && !array->swapped;
+            data->len = (size_t)bytes;
+            data->data = is_packed ? array_start(array) : ARENA_NEW(scratch, uint8_t, bytes);
+            if (!data->data)
+                return FAIL_NO_MEMORY(error);
+            if (!is_packed)
+                copy_packed(array, 0, data->data, bytes, false);
+            room -= bytes;
+        }
+    }
+    return true;
+}
+
+static bool gather_sinks(Call *call, const Submission *submission, Error *error) {
+    for (int i = 0; i < (int)submission->job->n_outputs; i++) {
+        if (submission->job->outputs[i]->keep)
+            continue;
+        Stream stream = {.tensor = i};
+        if (submission->sinks)
+            stream.sink = submission->sinks[i];
+        if (stream.sink.name)
+            stream.sink.name = arena_copy_text(&call->arena, stream.sink.name);
+        LIST_APPEND(&call->arena, &call->outputs, stream);
+    }
+    return !call->arena.failed || FAIL_NO_MEMORY(error);
+}
+
+bool call_start(Call *call, Connection *connection, const Submission *submission, Error *error) {
+    Plait__Run run = PLAIT__RUN__INIT;
+    run.explain = submission->explain;
+    if (submission->function) {
+        run.what_case = PLAIT__RUN__WHAT_FUNCTION;
+        run.function = submission->function;
+    } else {
+        run.what_case = PLAIT__RUN__WHAT_JOB;
+        run.job = (Plait__Job *)submission->job;
+    }
+    call->output_count = (int)submission->job->n_outputs;
+    call->on_progress = submission->progress;
+    call->context = submission->context;
+    Arena scratch = {0};
+    bool is_ready = submission->explain || (gather_arguments(call, submission, &run, &scratch, error) &&
+                                            gather_sinks(call, submission, error));
+    if (is_ready) {
+        Plait__Request request = PLAIT__REQUEST__INIT;
+        request.body_case = PLAIT__REQUEST__BODY_RUN;
+        request.run = &run;
+        connection_send(connection, call->id, &request, NULL);
+        call->state = call->arguments.count > 0 ? CALL_SENDING : CALL_WAITING;
+    }
+    arena_release(&scratch);
+    return is_ready;
+}
+
+static bool send_chunks(Call *call, Connection *connection, uint32_t credit, Error *error) {
+    for (Stream *stream; credit > 0 && (stream = next_stream(call, &call->arguments)); credit--) {
+        int64_t bytes = min_i64(stream->bytes - stream->done, CHUNK_BYTES);
+        zmq_msg_t payload;
+        if (zmq_msg_init_size(&payload, (size_t)bytes) != 0)
+            return FAIL_NO_MEMORY(error);
+        copy_packed(&stream->sink.array, stream->done, zmq_msg_data(&payload), bytes, false);
+        Plait__Chunk chunk = PLAIT__CHUNK__INIT;
+        chunk.tensor = (uint32_t)stream->tensor;
+        chunk.offset = (uint64_t)stream->done;
+        Plait__Request request = PLAIT__REQUEST__INIT;
+        request.body_case = PLAIT__REQUEST__BODY_CHUNK;
+        request.chunk = &chunk;
+        connection_send(connection, call->id, &request, &payload);
+        note_progress(call, stream, bytes);
+    }
+    if (!next_stream(call, &call->arguments))
+        call->state = CALL_WAITING;
+    return true;
+}
+
+static bool refuse_reply(const char *fault, Error *error) {
+    return FAIL(error, ERROR_INTERNAL, "the coordinator sent %s", fault);
+}
+
+static bool open_sink(Stream *stream, const Plait__Tensor *tensor, Error *error) {
+    TensorType type;
+    if (!tensor_type_make(&type, (int32_t)tensor->dtype, (int64_t)tensor->n_shape, tensor->shape, error))
+        return FAIL_IN(error, "output %d", stream->tensor);
+    stream->bytes = tensor_type_bytes(&type);
+    stream->element_size = dtype_size(type.dtype);
+    Sink *sink = &stream->sink;
+    if (sink->writer) {
+        stream->item = tensor_writer_add(sink->writer, sink->name, &type, error);
+        return stream->item >= 0;
+    }
+    if (sink->array.dtype == DTYPE_NONE) {
+        stream->owned = malloc((size_t)max_i64(stream->bytes, 1));
+        sink->array = array_dense(type.dtype, &type.shape, stream->owned);
+        return stream->owned ||
+               FAIL(error, ERROR_OUT_OF_MEMORY, "the client has no memory for output %d, of %s",
+                    stream->tensor, bytes_text(stream->bytes).chars);
+    }
+    TensorType given = array_type(&sink->array);
+    if (given.dtype != type.dtype || !shape_equal(&given.shape, &type.shape))
+        return FAIL(error, ERROR_INVALID, "output %d is %s, and the array given for it is %s", stream->tensor,
+                    tensor_type_text(&type).chars, tensor_type_text(&given).chars);
+    return true;
+}
+
+static bool pour(const Stream *stream, void *bytes, int64_t size, Error *error) {
+    if (stream->sink.writer)
+        return tensor_writer_write(stream->sink.writer, stream->item, bytes, (size_t)size, error);
+    copy_packed(&stream->sink.array, stream->done, bytes, size, true);
+    return true;
+}
+
+// Never asks for more than is left, because a credit for a job that has ended is an error.
+static void ask_for_chunks(Call *call, Connection *connection) {
+    int64_t unasked = divide_up(call->progress.total - call->progress.bytes, CHUNK_BYTES) - call->credit;
+    if (unasked <= 0 || call->credit > RECEIVE_WINDOW / 2)
+        return;
+    Plait__Credit credit = PLAIT__CREDIT__INIT;
+    credit.chunks = (uint32_t)min_i64(unasked, RECEIVE_WINDOW - call->credit);
+    call->credit += credit.chunks;
+    Plait__Request request = PLAIT__REQUEST__INIT;
+    request.body_case = PLAIT__REQUEST__BODY_CREDIT;
+    request.credit = &credit;
+    connection_send(connection, call->id, &request, NULL);
+}
+
+static void go_on_receiving(Call *call, Connection *connection) {
+    call->state = next_stream(call, &call->outputs) ? CALL_RECEIVING : CALL_ENDED;
+    if (call->state == CALL_RECEIVING)
+        ask_for_chunks(call, connection);
+}
+
+static bool take_result(Call *call, Connection *connection, Plait__Result *result, Error *error) {
+    if (result->n_outputs != (size_t)call->output_count || !result->report)
+        return refuse_reply("a result that does not fit the job", error);
+    call->next = 0;
+    call->progress = (Progress){.receiving = true};
+    // A writer needs to know all of its tensors before it gets the bytes of any.
+    for (int i = 0; i < call->outputs.count; i++) {
+        Stream *stream = &call->outputs.items[i];
+        if (!open_sink(stream, result->outputs[stream->tensor], error))
+            return false;
+        call->progress.total = add_saturating(call->progress.total, stream->bytes);
+    }
+    for (int i = 0; !result->streamed && i < call->outputs.count; i++) {
+        Stream *stream = &call->outputs.items[i];
+        ProtobufCBinaryData *data = &result->outputs[stream->tensor]->data;
+        if (data->len != (size_t)stream->bytes)
+            return refuse_reply("an output of the wrong size", error);
+        if (!pour(stream, data->data, stream->bytes, error))
+            return false;
+        stream->done = stream->bytes;
+        *data = (ProtobufCBinaryData){0};
+    }
+    go_on_receiving(call, connection);
+    return true;
+}
+
+static bool take_chunk(Call *call, Connection *connection, const Plait__Chunk *chunk, zmq_msg_t *payload,
+                       Error *error) {
+    Stream *stream = next_stream(call, &call->outputs);
+    int64_t bytes = (int64_t)zmq_msg_size(payload);
+    if (!stream || call->credit == 0 || chunk->tensor != (uint32_t)stream->tensor ||
+        chunk->offset != (uint64_t)stream->done || bytes > stream->bytes - stream->done ||
+        bytes % stream->element_size != 0)
+        return refuse_reply("a chunk that does not fit its output", error);
+    if (!pour(stream, zmq_msg_data(payload), bytes, error))
+        return false;
+    call->credit--;
+    note_progress(call, stream, bytes);
+    go_on_receiving(call, connection);
+    return true;
+}
+
+bool call_take_reply(Call *call, Connection *connection, Plait__Reply *reply, Parcel *parcel, Error *error) {
+    if (reply->body_case == PLAIT__REPLY__BODY_ERROR) {
+        error_set_remote(&call->failure, (int)reply->error->code, reply->error->message);
+        call->state = CALL_ENDED;
+        return true;
+    }
+    // The credits for the last chunks arrive when there is nothing left to send.
+    if (reply->body_case == PLAIT__REPLY__BODY_CREDIT && call->state != CALL_RECEIVING)
+        return call->state != CALL_SENDING || send_chunks(call, connection, reply->credit->chunks, error);
+    if (reply->body_case == PLAIT__REPLY__BODY_CHUNK && call->state == CALL_RECEIVING)
+        return take_chunk(call, connection, reply->chunk, &parcel->payload, error);
+    if (reply->body_case != call->expected || call->state != CALL_WAITING)
+        return refuse_reply("a reply of the wrong kind", error);
+    call->reply = reply;
+    call->reply_arena = parcel->arena;
+    parcel->arena = (Arena){0};
+    if (reply->body_case != PLAIT__REPLY__BODY_RESULT) {
+        call->state = CALL_ENDED;
+        return true;
+    }
+    // The cancel crossed the result, and makes the coordinator drop what it would have streamed.
+    if (call->was_cancelled && reply->result->streamed)
+        return FAIL(error, ERROR_CANCELLED, CANCELLED_TOO_LATE);
+    return take_result(call, connection, reply->result, error);
+}
+
+bool call_has_ended(const Call *call) {
+    return call->state == CALL_ENDED;
+}
+
+const Plait__Result *call_result(const Call *call) {
+    return call->reply->result;
+}
+
+static Stream *find_output(const Call *call, int output) {
+    for (int i = 0; i < call->outputs.count; i++) {
+        if (call->outputs.items[i].tensor == output)
+            return &call->outputs.items[i];
+    }
+    return NULL;
+}
+
+Array call_output(const Call *call, int output) {
+    const Stream *stream = find_output(call, output);
+    return stream ? stream->sink.array : (Array){0};
+}
+
+void *call_take_memory(Call *call, int output) {
+    Stream *stream = find_output(call, output);
+    if (!stream)
+        return NULL;
+    void *memory = stream->owned;
+    stream->owned = NULL;
+    return memory;
+}
+
+void call_free(Call *call) {
+    for (int i = 0; i < call->outputs.count; i++)
+        free(call->outputs.items[i].owned);
+    arena_release(&call->arena);
+    arena_release(&call->reply_arena);
+    free(call);
+}

@@ -1,0 +1,58 @@
+// One request that awaits its answer, and for a job the streams of its arguments and outputs.
+#pragma once
+
+#include "client/connection.h"
+
+#define CANCELLED_TOO_LATE "the job was cancelled after it had taken effect; its outputs were dropped"
+
+typedef enum {
+    CALL_SENDING, // its arguments
+    CALL_WAITING,
+    CALL_RECEIVING, // its outputs
+    CALL_ENDED,
+} CallState;
+
+// An argument or an output, as far as it has crossed.
+typedef struct {
+    int tensor;  // its index among the job's inputs or outputs
+    Sink sink;   // of an argument, just the array
+    int item;    // its index in the sink's writer
+    void *owned; // the array's memory, if the call allocated it
+    int64_t element_size;
+    int64_t bytes;
+    int64_t done;
+} Stream;
+
+typedef LIST(Stream) StreamList;
+
+struct Call {
+    uint64_t id;
+    Session *session; // NULL once the call has ended
+    CallState state;
+    Error failure;
+    Arena arena;
+    Plait__Reply__BodyCase expected;
+    Plait__Reply *reply; // the answer, once it has come
+    Arena reply_arena;
+
+    StreamList arguments; // those that are streamed
+    StreamList outputs;   // those whose bytes come back
+    int output_count;     // of the job
+    int next;             // the stream under way
+    uint32_t credit;      // chunks of outputs that were asked for and have not come
+    bool was_cancelled;
+    Progress progress;
+    void (*on_progress)(void *context, const Progress *progress);
+    void *context;
+};
+
+// Sends the job, and notes which of its arguments and outputs have yet to cross.
+MUST_CHECK bool call_start(Call *call, Connection *connection, const Submission *submission, Error *error);
+
+// Acts on a reply with the call's id, and may take the parcel's arena. On failure, the coordinator may not
+// know that the job is over.
+MUST_CHECK bool call_take_reply(Call *call, Connection *connection, Plait__Reply *reply, Parcel *parcel,
+                                Error *error);
+
+// Frees what the call holds, and the call.
+void call_free(Call *call);

@@ -1,0 +1,44 @@
+// A socket to a coordinator, and whether that is still there.
+//
+// A connection is never made again: what a client has on the coordinator ends with it.
+#pragma once
+
+#include "client/session.h"
+#include "proto/wire.h"
+
+enum {
+    PING_ID = 0, // the request id of pings, and of whatever else needs no answer
+    ADDRESS_SIZE = 300,
+};
+
+typedef struct {
+    char address[ADDRESS_SIZE];
+    void *context;
+    void *socket;
+    void *monitor;
+    const Wakeup *interrupt;
+    bool was_reached;  // something has accepted the connection
+    bool was_answered; // and it is a coordinator
+    bool is_pinged;    // since the last message
+    double silence;    // seconds waited since the last message
+    double silence_limit;
+    double last_wait; // when the last wait ended
+    Error failure;    // why it is broken; ERROR_NONE while it is not
+} Connection;
+
+// Returns once the coordinator has answered. The connection must be closed, even if this fails.
+MUST_CHECK bool connection_open(Connection *connection, const SessionOptions *options, Error *error);
+void connection_close(Connection *connection);
+
+// Keeps the first reason.
+void connection_break(Connection *connection, const Error *reason);
+
+// Never waits. `payload` may be NULL, and is left empty. A failure breaks the connection.
+void connection_send(Connection *connection, uint64_t id, Plait__Request *request, zmq_msg_t *payload);
+
+// Never waits; NULL if there is no reply. Else the parcel holds the reply, and must be released.
+Plait__Reply *connection_receive(Connection *connection, Parcel *parcel);
+
+// Waits for a reply, for at most that long and perhaps less, and breaks the connection if the coordinator has
+// gone or is silent. False if interrupted.
+MUST_CHECK bool connection_wait(Connection *connection, double seconds, Error *error);

@@ -1,0 +1,47 @@
+// What the readers of the formats share. Their errors do not name the file: reader.c adds that.
+#pragma once
+
+#include "core/arena.h"
+#include "core/table.h"
+#include "files/files.h"
+#include "files/mapping.h"
+
+#define ACCEPTED_FORMATS "plait reads .npy, .npz, .safetensors and .safetensors.index.json"
+
+typedef struct {
+    const char *name;
+    Array array;         // DTYPE_NONE until it is known
+    void *inflated;      // owns the array's data, if that is not in the mapping
+    const char *refusal; // why plait cannot use this tensor, or NULL
+    uint64_t member;     // in an .npz: its index in the archive
+    const char *shard;   // in an index: the path of the file that holds it
+} Entry;
+
+typedef struct Archive Archive;
+
+struct TensorFile {
+    Arena arena;
+    const char *path;
+    Mapping mapping;
+    LIST(Entry) entries;
+    Table entries_by_name;
+    // Fills the array of an entry that opening the file left without one.
+    bool (*read_entry)(TensorFile *file, Entry *entry, Error *error);
+    Archive *archive;
+    Table shards; // by path: the files that an index has opened
+};
+
+// As tensor_file_open, for a file that an index names, which may be nothing but .safetensors.
+MUST_CHECK TensorFile *tensor_file_open_shard(const char *path, Error *error);
+
+// Each lists the entries of a file that is mapped.
+MUST_CHECK bool npy_open(TensorFile *file, Error *error);
+MUST_CHECK bool npz_open(TensorFile *file, Error *error);
+MUST_CHECK bool safetensors_open(TensorFile *file, Error *error);
+MUST_CHECK bool shard_index_open(TensorFile *file, Error *error);
+
+// Null-safe.
+void archive_close(Archive *archive);
+
+// Refuses a pickle of that kind, and says how to convert it.
+MUST_CHECK bool refuse_pickle(const char *kind, Error *error);

@@ -1,0 +1,203 @@
+// A .safetensors file is a 64-bit length, a JSON header of that length that gives each tensor's dtype, shape
+// and span, and the data.
+#include <inttypes.h>
+#include <jansson.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/numbers.h"
+#include "files/reader.h"
+#include "files/writer.h"
+
+#define METADATA_KEY "__metadata__"
+
+enum {
+    LENGTH_BYTES = sizeof(uint64_t),
+    HEADER_LIMIT = 100000000, // the format's own
+    WIDEST_ELEMENT = 8,
+};
+
+static const char *const dtype_names[DTYPE_COUNT] = {
+    [DTYPE_F64] = "F64",   [DTYPE_F32] = "F32", [DTYPE_F16] = "F16", [DTYPE_BF16] = "BF16",
+    [DTYPE_I64] = "I64",   [DTYPE_I32] = "I32", [DTYPE_I16] = "I16", [DTYPE_I8] = "I8",
+    [DTYPE_U64] = "U64",   [DTYPE_U32] = "U32", [DTYPE_U16] = "U16", [DTYPE_U8] = "U8",
+    [DTYPE_BOOL] = "BOOL",
+};
+
+// A tensor's bytes, counted from the end of the header.
+typedef struct {
+    json_int_t start;
+    json_int_t stop;
+    const char *name;
+} Span;
+
+static DType find_dtype(const char *name) {
+    for (int dtype = DTYPE_NONE + 1; dtype < DTYPE_COUNT; dtype++) {
+        if (strcmp(dtype_names[dtype], name) == 0)
+            return (DType)dtype;
+    }
+    return DTYPE_NONE;
+}
+
+// Fails as unsupported if the file is sound and plait has no such tensors.
+static bool read_type(const char *dtype_text, const json_t *shape, TensorType *type, Error *error) {
+    int64_t dims[TENSOR_MAX_RANK];
+    size_t rank = json_array_size(shape);
+    DType dtype = find_dtype(dtype_text);
+    if (dtype == DTYPE_NONE)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "its dtype is %s; plait takes BOOL, integers, F16, BF16, F32 and F64", dtype_text);
+    if (rank > TENSOR_MAX_RANK)
+        return FAIL(error, ERROR_UNSUPPORTED, "it has %zu axes, and a tensor may have %d", rank,
+                    TENSOR_MAX_RANK);
+    for (size_t axis = 0; axis < rank; axis++) {
+        if (!json_is_integer(json_array_get(shape, axis)))
+            return FAIL(error, ERROR_INVALID, "its shape is not a list of integers");
+        dims[axis] = json_integer_value(json_array_get(shape, axis));
+    }
+    return tensor_type_make(type, dtype, (int64_t)rank, dims, error);
+}
+
+static bool read_tensor(json_t *description, uint8_t *data, size_t data_size, Span *span, Array *array,
+                        Error *error) {
+    const char *dtype = NULL;
+    json_t *shape = NULL;
+    if (json_unpack(description, "{s:s, s:o, s:[II!]}", "dtype", &dtype, "shape", &shape, "data_offsets",
+                    &span->start, &span->stop) != 0 ||
+        !json_is_array(shape) || span->start < 0 || span->stop < span->start)
+        return FAIL(error, ERROR_INVALID, "it lacks a valid dtype, shape or data_offsets");
+    if ((uint64_t)span->stop > data_size)
+        return FAIL(error, ERROR_INVALID,
+                    "the file is truncated: the tensor ends at byte %lld of %zu of data", span->stop,
+                    data_size);
+    TensorType type;
+    if (!read_type(dtype, shape, &type, error))
+        return false;
+    if (tensor_type_bytes(&type) != span->stop - span->start)
+        return FAIL(error, ERROR_INVALID, "%s takes %" PRId64 " bytes, and its data_offsets span %lld",
+                    tensor_type_text(&type).chars, tensor_type_bytes(&type), span->stop - span->start);
+    *array = array_dense(type.dtype, &type.shape, data + span->start);
+    return true;
+}
+
+static int compare_starts(const void *a, const void *b) {
+    json_int_t first = ((const Span *)a)->start;
+    json_int_t second = ((const Span *)b)->start;
+    return (first > second) - (first < second);
+}
+
+static bool check_disjoint(Span *spans, size_t count, Error *error) {
+    qsort(spans, count, sizeof *spans, compare_starts);
+    for (size_t i = 1; i < count; i++) {
+        if (spans[i].start < spans[i - 1].stop)
+            return FAIL(error, ERROR_INVALID, "tensors '%s' and '%s' overlap", spans[i - 1].name,
+                        spans[i].name);
+    }
+    return true;
+}
+
+static bool list_tensors(TensorFile *file, json_t *header, size_t data_start, Error *error) {
+    Span *spans = ARENA_NEW(&file->arena, Span, json_object_size(header));
+    if (!spans)
+        return FAIL_NO_MEMORY(error);
+    size_t span_count = 0;
+    const char *name = NULL;
+    json_t *description = NULL;
+    json_object_foreach(header, name, description) {
+        if (strcmp(name, METADATA_KEY) == 0)
+            continue;
+        Entry entry = {arena_copy_text(&file->arena, name)};
+        Span span = {.name = name};
+        if (!read_tensor(description, file->mapping.bytes + data_start, file->mapping.size - data_start,
+                         &span, &entry.array, error)) {
+            error_add_context(error, "tensor '%s'", name);
+            if (error->code != ERROR_UNSUPPORTED)
+                return false;
+            entry.refusal = arena_copy_text(&file->arena, error->message);
+        }
+        if (span.stop > span.start)
+            spans[span_count++] = span;
+        LIST_APPEND(&file->arena, &file->entries, entry);
+    }
+    return check_disjoint(spans, span_count, error);
+}
+
+bool safetensors_open(TensorFile *file, Error *error) {
+    const Mapping *mapping = &file->mapping;
+    uint64_t length = 0;
+    memcpy(&length, mapping->bytes, sizeof length);
+    if (length > HEADER_LIMIT)
+        return FAIL(error, ERROR_INVALID,
+                    "it is no .safetensors file: its header would take %" PRIu64 " bytes; " ACCEPTED_FORMATS,
+                    length);
+    if (length > mapping->size - LENGTH_BYTES)
+        return FAIL(error, ERROR_INVALID, "it is truncated: it ends within its .safetensors header");
+    json_error_t fault;
+    json_t *header =
+        json_loadb((const char *)mapping->bytes + LENGTH_BYTES, length, JSON_REJECT_DUPLICATES, &fault);
+    if (!header)
+        return FAIL(error, ERROR_INVALID, "its .safetensors header is malformed: %s", fault.text);
+    bool is_listed = list_tensors(file, header, LENGTH_BYTES + length, error);
+    json_decref(header);
+    return is_listed;
+}
+
+// Wider elements come first, which aligns every tensor, unless the file must be written in order.
+static void place_tensors(TensorWriter *writer) {
+    int64_t offset = 0;
+    for (int64_t width = WIDEST_ELEMENT; width >= 1; width /= 2) {
+        for (int i = 0; i < writer->items.count; i++) {
+            Item *item = &writer->items.items[i];
+            if (width == (writer->output.is_seekable ? dtype_size(item->type.dtype) : 1)) {
+                item->offset = offset;
+                offset += tensor_type_bytes(&item->type);
+            }
+        }
+    }
+}
+
+static bool describe_tensor(json_t *header, const Item *item) {
+    json_t *shape = json_array();
+    bool is_whole = true;
+    for (int axis = 0; axis < item->type.shape.rank; axis++)
+        is_whole &= json_array_append_new(shape, json_integer(item->type.shape.dims[axis])) == 0;
+    json_int_t start = item->offset;
+    json_int_t stop = start + tensor_type_bytes(&item->type);
+    json_t *description = json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[item->type.dtype], "shape",
+                                    shape, "data_offsets", start, stop);
+    return json_object_set_new(header, item->name, description) == 0 && is_whole;
+}
+
+// The length and the header, padded so that the data is aligned; NULL if memory runs out.
+static char *format_header(TensorWriter *writer, size_t *size) {
+    json_t *header = json_object();
+    bool is_whole = header != NULL;
+    for (int i = 0; is_whole && i < writer->items.count; i++)
+        is_whole = describe_tensor(header, &writer->items.items[i]);
+    size_t unpadded = is_whole ? json_dumpb(header, NULL, 0, JSON_COMPACT) : 0;
+    uint64_t length = (uint64_t)round_up((int64_t)unpadded, WIDEST_ELEMENT);
+    *size = LENGTH_BYTES + length;
+    char *bytes = unpadded ? ARENA_NEW(&writer->arena, char, *size) : NULL;
+    if (bytes) {
+        memcpy(bytes, &length, sizeof length);
+        memset(bytes + LENGTH_BYTES, ' ', length);
+        if (json_dumpb(header, bytes + LENGTH_BYTES, length, JSON_COMPACT) != unpadded)
+            bytes = NULL;
+    }
+    json_decref(header);
+    return bytes;
+}
+
+static bool start_file(TensorWriter *writer, Error *error) {
+    place_tensors(writer);
+    size_t size = 0;
+    const char *header = format_header(writer, &size);
+    if (!header)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < writer->items.count; i++)
+        writer->items.items[i].offset += (int64_t)size;
+    return output_write(&writer->output, 0, header, size, error);
+}
+
+const Format safetensors_format = {".safetensors", .holds_many = true, .has_bf16 = true,
+                                   .reserved_name = METADATA_KEY, .start = start_file};

@@ -1,0 +1,68 @@
+// The index of a sharded .safetensors: JSON whose "weight_map" names the file that holds each tensor. A shard
+// is opened when one of its tensors is first read.
+#include <jansson.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "files/reader.h"
+
+static bool read_from_shard(TensorFile *file, Entry *entry, Error *error) {
+    TensorFile *shard = table_get(&file->shards, entry->shard, strlen(entry->shard));
+    if (!shard) {
+        shard = tensor_file_open_shard(entry->shard, error);
+        if (!shard)
+            return false;
+        if (!table_put(&file->shards, entry->shard, strlen(entry->shard), shard)) {
+            tensor_file_close(shard);
+            return FAIL_NO_MEMORY(error);
+        }
+    }
+    int index = tensor_file_find(shard, entry->name, error);
+    return index >= 0 && tensor_file_read(shard, index, &entry->array, error);
+}
+
+// A downloaded index must not make plait read files from elsewhere on the machine.
+static bool stays_in_folder(const char *path) {
+    return *path && *path != '/' && strncmp(path, "../", 3) != 0 && !strstr(path, "/../");
+}
+
+static const char *path_beside(TensorFile *file, const char *name) {
+    const char *slash = strrchr(file->path, '/');
+    int folder_size = slash ? (int)(slash + 1 - file->path) : 0;
+    size_t size = (size_t)folder_size + strlen(name) + 1;
+    char *path = ARENA_NEW(&file->arena, char, size);
+    if (path)
+        snprintf(path, size, "%.*s%s", folder_size, file->path, name);
+    return path;
+}
+
+static bool list_tensors(TensorFile *file, json_t *weight_map, Error *error) {
+    if (!json_is_object(weight_map))
+        return FAIL(error, ERROR_UNSUPPORTED, "it is JSON without a \"weight_map\"; " ACCEPTED_FORMATS);
+    const char *name = NULL;
+    json_t *shard = NULL;
+    json_object_foreach(weight_map, name, shard) {
+        if (!json_is_string(shard) || !stays_in_folder(json_string_value(shard)))
+            return FAIL(error, ERROR_INVALID, "tensor '%s': its shard is not a file in the index's folder",
+                        name);
+        Entry entry = {arena_copy_text(&file->arena, name),
+                       .shard = path_beside(file, json_string_value(shard))};
+        LIST_APPEND(&file->arena, &file->entries, entry);
+    }
+    return true;
+}
+
+bool shard_index_open(TensorFile *file, Error *error) {
+    const char *text = (const char *)file->mapping.bytes;
+    size_t byte_order_mark = *text == '\xef' ? 3 : 0;
+    json_error_t fault;
+    json_t *index = json_loadb(text + byte_order_mark, file->mapping.size - byte_order_mark,
+                               JSON_REJECT_DUPLICATES, &fault);
+    if (!index)
+        return FAIL(error, ERROR_INVALID, "it is malformed JSON: line %d: %s; " ACCEPTED_FORMATS, fault.line,
+                    fault.text);
+    file->read_entry = read_from_shard;
+    bool is_listed = list_tensors(file, json_object_get(index, "weight_map"), error);
+    json_decref(index);
+    return is_listed;
+}

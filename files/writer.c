@@ -1,0 +1,163 @@
+#include "files/writer.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+#include <zlib.h>
+
+#include "core/half.h"
+#include "core/numbers.h"
+#include "files/npy.h"
+
+enum {
+    NAME_LIMIT = 4096,
+    WIDENED_BLOCK_ELEMENTS = 8192,
+};
+
+static bool start_npy(TensorWriter *writer, Error *error) {
+    if (writer->items.count == 0)
+        return FAIL(error, ERROR_INVALID, "there is no tensor to write");
+    Item *item = &writer->items.items[0];
+    char header[NPY_WRITTEN_HEADER_LIMIT];
+    size_t size = npy_format_header(&item->type, header);
+    item->offset = (int64_t)size;
+    return output_write(&writer->output, 0, header, size, error);
+}
+
+static const Format npy_format = {".npy", .start = start_npy};
+
+static const Format *choose_format(const char *path) {
+    static const Format *const formats[] = {&npy_format, &npz_format, &safetensors_format};
+    const char *extension = strrchr(path, '.');
+    for (size_t i = 0; extension && i < COUNT_OF(formats); i++) {
+        if (strcasecmp(extension, formats[i]->extension) == 0)
+            return formats[i];
+    }
+    return output_is_stream(path) ? &npy_format : NULL;
+}
+
+static bool open_output(TensorWriter *writer, const char *path, Error *error) {
+    *writer = (TensorWriter){.format = choose_format(path), .output.descriptor = -1};
+    if (!writer->format)
+        return FAIL(error, ERROR_INVALID, "an output's name must end in .npy, .npz or .safetensors");
+    writer->path = arena_copy_text(&writer->arena, path);
+    return writer->path ? output_open(&writer->output, path, error) : FAIL_NO_MEMORY(error);
+}
+
+TensorWriter *tensor_writer_open(const char *path, Error *error) {
+    TensorWriter *writer = malloc(sizeof *writer);
+    if (writer ? open_output(writer, path, error) : FAIL_NO_MEMORY(error))
+        return writer;
+    error_add_context(error, "%s", path);
+    tensor_writer_destroy(writer);
+    return NULL;
+}
+
+bool tensor_writer_holds_many(const TensorWriter *writer) {
+    return writer->format->holds_many;
+}
+
+bool tensor_writer_widens(const TensorWriter *writer, DType dtype) {
+    return dtype == DTYPE_BF16 && !writer->format->has_bf16;
+}
+
+static bool check_name(const TensorWriter *writer, const char *name, Error *error) {
+    const char *reserved = writer->format->reserved_name;
+    if (strlen(name) > NAME_LIMIT || !text_is_clean(name) || (reserved && strcmp(name, reserved) == 0))
+        return FAIL(error, ERROR_INVALID, "a tensor in it cannot be named '%.64s'", name);
+    for (int i = 0; i < writer->items.count; i++) {
+        if (strcmp(writer->items.items[i].name, name) == 0)
+            return FAIL(error, ERROR_INVALID, "two tensors in it would be named '%s'", name);
+    }
+    return true;
+}
+
+static bool add_item(TensorWriter *writer, const char *name, const TensorType *type, Error *error) {
+    if (writer->has_started)
+        return FAIL(error, ERROR_INTERNAL, "a tensor was declared after the first write");
+    if (!writer->format->holds_many && writer->items.count > 0)
+        return FAIL(error, ERROR_INVALID,
+                    "an .npy file holds one tensor; use .npz or .safetensors for several");
+    if (writer->format->holds_many && !check_name(writer, name, error))
+        return false;
+    Item item = {arena_copy_text(&writer->arena, name), *type, tensor_writer_widens(writer, type->dtype)};
+    if (item.is_widened)
+        item.type.dtype = DTYPE_F32;
+    if (item.name)
+        LIST_APPEND(&writer->arena, &writer->items, item);
+    return !writer->arena.failed || FAIL_NO_MEMORY(error);
+}
+
+int tensor_writer_add(TensorWriter *writer, const char *name, const TensorType *type, Error *error) {
+    if (add_item(writer, name ? name : "", type, error))
+        return writer->items.count - 1;
+    error_add_context(error, "%s", writer->path);
+    return -1;
+}
+
+static bool start(TensorWriter *writer, Error *error) {
+    if (!writer->has_started)
+        writer->has_started = writer->format->start(writer, error);
+    return writer->has_started;
+}
+
+static bool store(TensorWriter *writer, Item *item, const void *bytes, size_t size, Error *error) {
+    if ((int64_t)size > tensor_type_bytes(&item->type) - item->written)
+        return FAIL(error, ERROR_INTERNAL, "tensor '%s' got too many bytes", item->name);
+    if (size == 0)
+        return true;
+    if (!output_write(&writer->output, item->offset + item->written, bytes, size, error))
+        return false;
+    if (writer->format->has_checksums)
+        item->checksum = (uint32_t)crc32_z(item->checksum, bytes, size);
+    item->written += (int64_t)size;
+    return true;
+}
+
+static bool store_widened(TensorWriter *writer, Item *item, const char *bytes, size_t size, Error *error) {
+    float block[WIDENED_BLOCK_ELEMENTS];
+    int64_t total = (int64_t)(size / sizeof(uint16_t));
+    for (int64_t first = 0; first < total; first += WIDENED_BLOCK_ELEMENTS) {
+        size_t count = (size_t)min_i64(total - first, WIDENED_BLOCK_ELEMENTS);
+        for (size_t i = 0; i < count; i++) {
+            uint16_t half = 0;
+            memcpy(&half, bytes + ((size_t)first + i) * sizeof half, sizeof half);
+            block[i] = bf16_to_float(half);
+        }
+        if (!store(writer, item, block, count * sizeof(float), error))
+            return false;
+    }
+    return true;
+}
+
+bool tensor_writer_write(TensorWriter *writer, int index, const void *bytes, size_t size, Error *error) {
+    Item *item = &writer->items.items[index];
+    bool is_written =
+        start(writer, error) && (item->is_widened ? store_widened(writer, item, bytes, size, error)
+                                                  : store(writer, item, bytes, size, error));
+    return is_written || FAIL_IN(error, "%s", writer->path);
+}
+
+static bool check_complete(const TensorWriter *writer, Error *error) {
+    for (int i = 0; i < writer->items.count; i++) {
+        const Item *item = &writer->items.items[i];
+        if (item->written != tensor_type_bytes(&item->type))
+            return FAIL(error, ERROR_INTERNAL, "tensor '%s' is incomplete", item->name);
+    }
+    return true;
+}
+
+bool tensor_writer_commit(TensorWriter *writer, Error *error) {
+    bool is_committed = check_complete(writer, error) && start(writer, error) &&
+                        (!writer->format->finish || writer->format->finish(writer, error)) &&
+                        output_commit(&writer->output, error);
+    return is_committed || FAIL_IN(error, "%s", writer->path);
+}
+
+void tensor_writer_destroy(TensorWriter *writer) {
+    if (!writer)
+        return;
+    output_close(&writer->output);
+    arena_release(&writer->arena);
+    free(writer);
+}

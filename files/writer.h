@@ -1,0 +1,39 @@
+// What the writers of the formats share. Their errors do not name the file: writer.c adds that.
+#pragma once
+
+#include "core/arena.h"
+#include "files/files.h"
+#include "files/output.h"
+
+typedef struct {
+    const char *name;
+    TensorType type; // as it is stored
+    bool is_widened; // from bf16
+    int64_t offset;  // of its data in the file
+    int64_t written; // bytes of its data
+    uint32_t checksum;
+} Item;
+
+typedef struct {
+    const char *extension;
+    bool holds_many;
+    bool has_bf16;
+    bool has_checksums;
+    const char *reserved_name; // one that no tensor may have, or NULL
+    // Gives each item its offset, and writes what comes before the data.
+    bool (*start)(TensorWriter *writer, Error *error);
+    // Writes what needs the checksums. Optional.
+    bool (*finish)(TensorWriter *writer, Error *error);
+} Format;
+
+struct TensorWriter {
+    Arena arena;
+    const char *path;
+    const Format *format;
+    Output output;
+    LIST(Item) items;
+    bool has_started;
+};
+
+extern const Format npz_format;
+extern const Format safetensors_format;
