@@ -1,0 +1,84 @@
+#include "tests/conformance/describe.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/backend.h"
+
+static const char *const operand_names[KERNEL_KIND_COUNT][KERNEL_MAX_OPERANDS] = {
+    [KERNEL_MAP] = {"out", "x", "y", "z"},
+    [KERNEL_ROWS] = {"out", "extra_out", "x", "weight", "bias", "labels"},
+    [KERNEL_MATMUL] = {"out", "a", "b", "bias"},
+    [KERNEL_ATTENTION] = {"out", "lse", "q", "k", "v", "mask"},
+    [KERNEL_GATHER] = {"out", "table", "indices"},
+    [KERNEL_ROPE] = {"out", "x", "positions", "frequencies"},
+};
+
+static const char *const map_names[MAP_FUNCTION_COUNT] = {
+    "zero", "copy", "add", "sub", "mul", "div", "mul_add", "relu", "silu", "gelu", "gelu_tanh"};
+
+static const char *const rows_names[ROWS_FUNCTION_COUNT] = {"sum",        "softmax", "rms_norm",
+                                                            "layer_norm", "top_k",   "merge_weights"};
+
+// Refusals pass functions that do not exist.
+static const char *name_of(const char *const *names, int64_t count, int64_t function) {
+    return function >= 0 && function < count ? names[function] : "unknown";
+}
+
+static void describe_parameters(const Kernel *kernel) {
+    const AttentionParameters *attention = &kernel->attention;
+    switch (kernel->kind) {
+    case KERNEL_MAP:
+        printf("map %s\n", name_of(map_names, MAP_FUNCTION_COUNT, kernel->map.function));
+        break;
+    case KERNEL_ROWS:
+        printf("rows %s, epsilon %g, origin %" PRId64 "\n",
+               name_of(rows_names, ROWS_FUNCTION_COUNT, kernel->rows.function), kernel->rows.epsilon,
+               kernel->rows.origin);
+        break;
+    case KERNEL_MATMUL:
+        printf("matmul, alpha %g, precision %" PRId64 "\n", kernel->matmul.alpha, kernel->matmul.precision);
+        break;
+    case KERNEL_ATTENTION:
+        printf(
+            "attention, scale %g, softcap %g, causal %" PRId64 ", diagonal %" PRId64 ", window %" PRId64 "\n",
+            attention->scale, attention->softcap, attention->causal, attention->diagonal, attention->window);
+        break;
+    case KERNEL_GATHER:
+        printf("gather, origin %" PRId64 ", total %" PRId64 "\n", kernel->gather.origin,
+               kernel->gather.total);
+        break;
+    default:
+        printf("rope, base %g, interleaved %" PRId64 "\n", kernel->rope.base, kernel->rope.interleaved);
+    }
+}
+
+void describe_kernel(const Kernel *kernel) {
+    if (kernel->kind >= KERNEL_KIND_COUNT)
+        return;
+    describe_parameters(kernel);
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        const Operand *operand = &kernel->operands[i];
+        if (!operand_is_present(operand))
+            continue;
+        Shape strides = {.rank = operand->layout.shape.rank};
+        memcpy(strides.dims, operand->layout.strides, sizeof strides.dims);
+        printf("  %d %-11s %s%s, strides %s, offset %" PRId64 ", in %" PRId64 " bytes%s\n", i,
+               operand_names[kernel->kind][i], dtype_name(operand->dtype),
+               shape_text(&operand->layout.shape).chars, shape_text(&strides).chars, operand->layout.offset,
+               operand->buffer->size,
+               i > 0 && operand->buffer == kernel->operands[0].buffer ? ", in place" : "");
+    }
+}
+
+ShortText describe_position(const Shape *shape, int64_t row, int64_t column) {
+    Shape position = {.rank = shape->rank};
+    if (shape->rank > 0)
+        position.dims[shape->rank - 1] = column;
+    for (int axis = shape->rank - 2; axis >= 0; axis--) {
+        position.dims[axis] = row % shape->dims[axis];
+        row /= shape->dims[axis];
+    }
+    return shape_text(&position);
+}

@@ -1,0 +1,154 @@
+// Rows kernels: sums, softmax and norms.
+#include <float.h>
+
+#include "tests/conformance/suites.h"
+
+static void check_sum(Trial *trial, int64_t index, const Row *out, const Row *x) {
+    if (!dtype_is_float(x->dtype)) {
+        uint64_t sum = 0;
+        for (int64_t i = 0; i < x->size; i++)
+            sum += element_integer(x->dtype, row_at(x, i));
+        trial_expect_bits(trial, ROWS_OUT, index, out, 0, sum);
+        return;
+    }
+    double sum = 0;
+    double norm = 0;
+    for (int64_t i = 0; i < x->size; i++) {
+        sum += row_value(x, i);
+        norm += fabs(row_value(x, i));
+    }
+    trial_expect(trial, ROWS_OUT, index, out, 0, sum, trial_sum_tolerance(trial, x->size) * norm);
+}
+
+static void check_softmax(Trial *trial, int64_t index, const Row *out, const Row *x) {
+    bool merging = trial->kernel.rows.function == ROWS_MERGE_WEIGHTS;
+    double tolerance = trial_sum_tolerance(trial, x->size);
+    double peak = -INFINITY;
+    for (int64_t i = 0; i < x->size && !isnan(peak); i++)
+        peak = row_value(x, i) <= peak ? peak : row_value(x, i);
+    bool empty = merging && peak == -INFINITY;
+    double total = 0;
+    for (int64_t i = 0; i < x->size; i++)
+        total += exp(row_value(x, i) - peak);
+    for (int64_t i = 0; i < x->size; i++) {
+        double exponent = row_value(x, i) - peak;
+        double weight = empty ? 0 : exp(exponent) / total;
+        // The rounding of an exponent grows with it, and subnormal weights may be flushed.
+        double slack = tolerance * weight * (1 - exponent / 8) + 4 * FLT_MIN;
+        trial_expect(trial, ROWS_OUT, index, out, i, weight, slack);
+    }
+    if (merging) {
+        Row extra = trial_row(trial, ROWS_EXTRA_OUT, index);
+        double lse = empty ? -INFINITY : peak + log(total);
+        trial_expect(trial, ROWS_EXTRA_OUT, index, &extra, 0, lse, tolerance * (1 + fabs(lse) / 4));
+    }
+}
+
+static void check_norm(Trial *trial, int64_t index, const Row *out, const Row *x) {
+    bool centred = trial->kernel.rows.function == ROWS_LAYER_NORM;
+    bool biased = operand_is_present(&trial->kernel.operands[ROWS_BIAS]);
+    Row weights = trial_row(trial, ROWS_WEIGHT, index);
+    Row biases = biased ? trial_row(trial, ROWS_BIAS, index) : (Row){0};
+    double mean = 0;
+    double variance = 0;
+    for (int64_t i = 0; centred && i < x->size; i++)
+        mean += row_value(x, i);
+    mean /= (double)x->size;
+    for (int64_t i = 0; i < x->size; i++)
+        variance += (row_value(x, i) - mean) * (row_value(x, i) - mean);
+    double deviation = sqrt(variance / (double)x->size + trial->kernel.rows.epsilon);
+    double tolerance = trial_sum_tolerance(trial, x->size);
+    // The mean's error shows once. Subtracting squares instead would show it squared.
+    double mean_norm = centred ? 1 + fabs(mean) / deviation : 0;
+    for (int64_t i = 0; i < x->size; i++) {
+        double standard = (row_value(x, i) - mean) / deviation;
+        double weight = row_value(&weights, i);
+        double bias = biased ? row_value(&biases, i) : 0;
+        double norm = (fabs(standard) + mean_norm) * fabs(weight) + fabs(bias);
+        trial_expect(trial, ROWS_OUT, index, out, i, standard * weight + bias, tolerance * norm);
+    }
+}
+
+void check_rows(Trial *trial) {
+    if (!trial_run(trial))
+        return;
+    int64_t function = trial->kernel.rows.function;
+    for (int64_t index = 0; index < trial_row_count(trial, ROWS_X);
+         index = trial_next_row(trial, ROWS_X, index)) {
+        Row out = trial_row(trial, ROWS_OUT, index);
+        Row x = trial_row(trial, ROWS_X, index);
+        if (function == ROWS_SUM)
+            check_sum(trial, index, &out, &x);
+        else if (function == ROWS_SOFTMAX || function == ROWS_MERGE_WEIGHTS)
+            check_softmax(trial, index, &out, &x);
+        else
+            check_norm(trial, index, &out, &x);
+    }
+}
+
+// Masked scores: scattered, as a leading run, or the whole row.
+static void hide_scores(Trial *trial) {
+    Random *random = &trial->random;
+    for (int64_t index = 0; index < trial_row_count(trial, ROWS_X); index++) {
+        Row row = trial_row(trial, ROWS_X, index);
+        row.size = random_one_in(random, 4) ? row.size : random_between(random, 0, row.size);
+        if (random_one_in(random, 2))
+            row_fill(&row, -INFINITY);
+    }
+    draw_places(trial, ROWS_X, -INFINITY, 8);
+}
+
+static void draw_rows_values(Trial *trial, int64_t function) {
+    static const double means[] = {0, 0, 0, 3, 1000, -20000};
+    static const double deviations[] = {1, 1, 5, 1e-3, 40, 3000};
+    Random *random = &trial->random;
+    double mean = RANDOM_OF(random, means);
+    draw_values(trial, ROWS_X, mean, RANDOM_OF(random, deviations));
+    if ((function == ROWS_SOFTMAX || function == ROWS_MERGE_WEIGHTS) && random_one_in(random, 3))
+        hide_scores(trial);
+    if (!random_one_in(random, 5))
+        return;
+    // A log-sum-exp is never +inf.
+    if (function == ROWS_MERGE_WEIGHTS)
+        draw_places(trial, ROWS_X, NAN, 1);
+    else
+        draw_specials(trial, ROWS_X, 3);
+}
+
+static void draw_factor(Trial *trial, int operand, DType dtype, Shape shape, Style style) {
+    unsigned batch_axes = (1U << (shape.rank - 1)) - 1;
+    draw_input(trial, operand, dtype, shape, style, random_one_in(&trial->random, 5) ? 0 : batch_axes);
+    draw_values(trial, operand, 0.5, 1);
+}
+
+void rows_case(Trial *trial) {
+    static const int64_t functions[] = {ROWS_SUM, ROWS_SOFTMAX, ROWS_RMS_NORM, ROWS_LAYER_NORM,
+                                        ROWS_MERGE_WEIGHTS};
+    static const double epsilons[] = {1e-5, 1e-6, 0.25};
+    static const int64_t limits[] = {12, 300, 300, 5000, 70000};
+    Random *random = &trial->random;
+    int64_t function = functions[trial->index % (int64_t)COUNT_OF(functions)];
+    trial->kernel = (Kernel){.kind = KERNEL_ROWS, .rows = {function, RANDOM_OF(random, epsilons)}};
+    if (function == ROWS_RMS_NORM && random_one_in(random, 5))
+        trial->kernel.rows.epsilon = 0;
+    int64_t limit = RANDOM_OF(random, limits);
+    int64_t size = draw_size(trial, trial->small ? min_i64(limit, 20000) : limit);
+    Shape batch = draw_batch(trial, 1, trial->small ? min_i64(6000 / (size + 1), 40) : 60000 / (size + 1));
+    Shape shape = shape_with(batch, size);
+    Style style = draw_style(trial);
+    bool mixed = random_one_in(random, 3);
+    DType dtype =
+        function == ROWS_SUM && random_one_in(random, 3) ? draw_any_dtype(trial) : draw_float_dtype(trial);
+    DType out = dtype_is_float(dtype) ? draw_dtype_like(trial, dtype, mixed) : dtype_accumulator(dtype);
+    draw_distinct(trial, ROWS_OUT, out, function == ROWS_SUM ? shape_with(batch, 1) : shape, style);
+    draw_input(trial, ROWS_X, dtype, shape, style, 0);
+    draw_rows_values(trial, function);
+    if (function == ROWS_MERGE_WEIGHTS)
+        draw_distinct(trial, ROWS_EXTRA_OUT, draw_dtype_like(trial, dtype, mixed), shape_with(batch, 1),
+                      style);
+    if (function == ROWS_RMS_NORM || function == ROWS_LAYER_NORM)
+        draw_factor(trial, ROWS_WEIGHT, draw_dtype_like(trial, dtype, mixed), shape, style);
+    if (function == ROWS_LAYER_NORM && !random_one_in(random, 3))
+        draw_factor(trial, ROWS_BIAS, draw_dtype_like(trial, dtype, mixed), shape, style);
+    check_rows(trial);
+}

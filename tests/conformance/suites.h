@@ -1,0 +1,49 @@
+// The suites, each a function that makes and checks one case, and the oracles that they share.
+#pragma once
+
+#include "tests/conformance/draw.h"
+
+// These run the trial's kernel and compare its outputs with the oracle.
+void check_map(Trial *trial);
+void check_rows(Trial *trial);
+void check_top_k(Trial *trial);
+void check_matmul(Trial *trial);
+void check_attention(Trial *trial);
+void check_gather(Trial *trial);
+void check_rope(Trial *trial);
+
+void memory_case(Trial *trial);
+void queue_case(Trial *trial);
+void exhaustion_case(Trial *trial);
+void map_case(Trial *trial);
+void convert_case(Trial *trial);
+void rows_case(Trial *trial);
+void top_k_case(Trial *trial);
+void matmul_case(Trial *trial);
+void matmul_dense_case(Trial *trial);
+void matmul_skinny_case(Trial *trial);
+void attention_case(Trial *trial);
+void attention_dense_case(Trial *trial);
+void attention_decode_case(Trial *trial);
+void attention_hidden_case(Trial *trial);
+void attention_band_case(Trial *trial);
+void gather_case(Trial *trial);
+void gather_failure_case(Trial *trial);
+void rope_case(Trial *trial);
+void known_case(Trial *trial);
+void refusal_case(Trial *trial);
+void large_case(Trial *trial);
+void huge_case(Trial *trial);
+
+// How many cases the suites that walk a fixed list have.
+enum {
+    CONVERT_CASES = (DTYPE_COUNT - 1) * (DTYPE_COUNT - 1),
+    BAND_QUERIES = 3,
+    BAND_KEYS = 5,
+    BAND_DIAGONALS = BAND_QUERIES + BAND_KEYS + 3,
+    BAND_CASES = BAND_DIAGONALS * (BAND_KEYS + 2),
+    KNOWN_CASES = 7,
+    REFUSAL_CASES = 14,
+    LARGE_CASES = 19,
+    HUGE_CASES = 9,
+};
