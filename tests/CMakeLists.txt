@@ -15,7 +15,16 @@ function(plait_pytest name path)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT_MODIFICATION "${environment}" TIMEOUT 900)
 endfunction()
 
+# plait_c_test(NAME source [libraries...]) builds and registers a cmocka program.
+function(plait_c_test name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE ${ARGN} PkgConfig::CMOCKA)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  add_test(NAME ${name} COMMAND ${name})
+endfunction()
+
 if(PLAIT_SERVICE)
+  pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
   if(NOT Python_EXECUTABLE AND EXISTS ${PROJECT_SOURCE_DIR}/.venv/bin/python)
     set(Python_EXECUTABLE ${PROJECT_SOURCE_DIR}/.venv/bin/python)
   endif()

@@ -1,0 +1,47 @@
+# A thin front for the CMake presets. Every target but test-gpu first installs what it needs.
+PYTHON := .venv/bin/python
+IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
+
+.PHONY: build demo test test-full test-sanitize test-gpu bench lint format clean
+
+build:
+	@deploy/install-dependencies
+	cmake --preset release
+	cmake --build --preset release
+
+# Builds only the executable, which is quicker.
+demo:
+	@deploy/install-dependencies
+	cmake --preset release
+	cmake --build --preset release --target plait
+	@$(IN_CHECKOUT) $(PYTHON) examples/demo.py
+
+test: build
+	ctest --preset release
+
+test-full: build
+	ctest --preset full
+
+test-sanitize:
+	@deploy/install-dependencies
+	cmake --preset sanitize
+	cmake --build --preset sanitize
+	ctest --preset sanitize
+
+test-gpu:
+	tests/gpu/run
+
+bench: build
+	@deploy/install-dependencies bench
+	@$(IN_CHECKOUT) $(PYTHON) -m bench $(CASES)
+
+lint: build
+	@deploy/install-dependencies lint
+	.ci/lint
+
+format:
+	@deploy/install-dependencies lint
+	.ci/lint --fix
+
+clean:
+	rm -rf build build-sanitize
