@@ -1,0 +1,143 @@
+"""Arrays on the client: taking them from the caller, and moving their elements a chunk at a time."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Hashable, Iterator
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from . import dtypes
+from .dtypes import DType
+from .errors import Error, invalid
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
+Bytes: TypeAlias = bytes | memoryview
+
+CHUNK_BYTES = 1 << 20
+
+
+class Stream(Protocol):
+    """A tensor's bytes that are not in memory."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def chunks(self) -> Iterator[Bytes]:
+        """Row-major and little-endian, in whole elements."""
+
+
+Payload: TypeAlias = Array | Stream
+
+
+def is_scalar(given: Any) -> bool:
+    return isinstance(given, int | float | np.generic)
+
+
+def _from_torch(tensor: Any, torch: Any) -> Array:
+    if tensor.device.type != "cpu":
+        raise Error("unsupported", f"the PyTorch tensor is on {tensor.device}; move it with .cpu() first")
+    tensor = tensor.detach().resolve_neg()
+    try:
+        is_bf16 = tensor.dtype == torch.bfloat16
+        array: Array = tensor.view(torch.int16).numpy().view(dtypes.BF16) if is_bf16 else tensor.numpy()
+    except (TypeError, RuntimeError) as error:
+        raise Error("unsupported", f"cannot read the PyTorch tensor of {tensor.dtype}: {error}") from None
+    return array
+
+
+def from_user(given: Any) -> Array:
+    """Shares the memory of whatever has some."""
+    if type(given) is np.ndarray:
+        return given
+    # Whoever has a PyTorch tensor has imported torch.
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(given, torch.Tensor):
+        return _from_torch(given, torch)
+    try:
+        array = np.asarray(given)
+    except (TypeError, ValueError) as error:
+        raise invalid(f"cannot make an array of this {type(given).__name__}: {error}") from None
+    if array.dtype.kind in "OSU" and not isinstance(given, np.ndarray):
+        raise invalid(f"expected an array, a number or a plait.Tensor, not {given!r:.60}")
+    return array
+
+
+def from_scalar(scalar: Any, dtype: DType) -> Array:
+    if dtypes.is_float(dtype):
+        with np.errstate(over="ignore"):
+            return np.array(float(scalar)).astype(dtype)
+    if dtype != dtypes.BOOL and not np.iinfo(dtype).min <= int(scalar) <= np.iinfo(dtype).max:
+        raise invalid(f"the scalar {scalar} does not fit {dtypes.NAMES[dtype]}")
+    return np.array(scalar, dtype)
+
+
+def identity(array: Array) -> Hashable:
+    """The same for two views of the same elements, as long as both live."""
+    if array.nbytes < 4096:
+        return id(array)
+    return array.__array_interface__["data"][0], array.shape, array.strides, array.dtype
+
+
+def _spans(array: Array, start: int, stop: int) -> Iterator[Array]:
+    """Views that cover, in order, the elements from `start` to `stop` in row-major order."""
+    if stop - start == array.size:
+        yield array
+        return
+    row_size = math.prod(array.shape[1:])
+    while start < stop:
+        row, within = divmod(start, row_size)
+        rows = 0 if within else (stop - start) // row_size
+        if rows:
+            count = rows * row_size
+            yield array[row : row + rows]
+        else:
+            count = min(row_size - within, stop - start)
+            yield from _spans(array[row], within, within + count)
+        start += count
+
+
+def _pair_spans(array: Array, start: int, flat: Array) -> Iterator[tuple[Array, Array]]:
+    """Each span of `array` from `start` on, with the part of `flat` that matches it."""
+    done = 0
+    for span in _spans(array, start, start + flat.size):
+        yield span, flat[done : done + span.size].reshape(span.shape)
+        done += span.size
+
+
+def chunks(payload: Payload) -> Iterator[Bytes]:
+    """A chunk holds until the next is asked for."""
+    if not isinstance(payload, np.ndarray):
+        yield from payload.chunks()
+        return
+    step = CHUNK_BYTES // payload.itemsize
+    if payload.flags.c_contiguous and payload.dtype.isnative:
+        flat = payload.reshape(-1)
+        for start in range(0, flat.size, step):
+            yield flat[start : start + step].view(np.uint8).data
+        return
+    buffer = np.empty(min(step, payload.size), dtypes.native(payload.dtype))
+    for start in range(0, payload.size, step):
+        flat = buffer[: payload.size - start]
+        for span, part in _pair_spans(payload, start, flat):
+            part[...] = span
+        yield flat.view(np.uint8).data
+
+
+def to_bytes(payload: Payload) -> bytes:
+    if isinstance(payload, np.ndarray) and payload.dtype.isnative:
+        return payload.tobytes()
+    return b"".join(bytes(chunk) for chunk in chunks(payload))
+
+
+def write(target: Array, offset: int, data: Bytes) -> None:
+    """Stores bytes from the wire, which start at that offset of the tensor."""
+    flat = np.frombuffer(data, dtypes.native(target.dtype))
+    start = offset // target.itemsize
+    if target.flags.c_contiguous:
+        target.reshape(-1)[start : start + flat.size] = flat
+        return
+    for span, part in _pair_spans(target, start, flat):
+        span[...] = part

@@ -1,0 +1,259 @@
+"""The client's view of a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from . import arrays, files, shapes, trace
+from . import plait_pb2 as pb
+from .arrays import Array
+from .connection import Connection
+from .errors import invalid, unsupported
+from .graph import Stored, Value, apply, type_text
+from .job import JobWriter
+from .prepared import Prepared
+from .residents import Registry
+from .run import Future, Run, check_target, finish, launch
+from .tensor import Resident, Tensor, operand, value_of
+
+DEFAULT_ADDRESS = "tcp://127.0.0.1:7440"
+
+_Self = TypeVar("_Self", bound="Cluster")
+
+
+def _check_name(name: Any) -> str:
+    if not isinstance(name, str) or not name or any(c < " " or "\ud800" <= c <= "\udfff" for c in name):
+        raise invalid(f"a tensor's name must be text without control characters, not {name!r}")
+    return name
+
+
+def _refuse_inside_trace(method: str) -> None:
+    if trace.active.get():
+        raise invalid(f"{method} cannot be used inside a prepared function, which runs only to be traced")
+
+
+def _arrange(outputs: list[Any]) -> Any:
+    return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _targets(given: Sequence[Any], values: list[Value]) -> list[Array | None]:
+    if len(given) != len(values):
+        raise invalid(f"out has {len(given)} arrays for {len(values)} tensors")
+    targets: list[Array | None] = []
+    for out, value in zip(given, values, strict=True):
+        target = None if out is None else arrays.from_user(out)
+        if target is not None:
+            if not isinstance(out, np.ndarray) and target.flags.owndata:
+                raise invalid(f"out must be an array, not a {type(out).__name__}")
+            if not target.flags.writeable:
+                raise invalid("out is read-only")
+            check_target(target, value.dtype, value.shape)
+        targets.append(target)
+    return targets
+
+
+def _fields(message: Any) -> dict[str, Any]:
+    return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
+
+
+def _shut_down(connection: Connection, on_close: Callable[[], None] | None) -> None:
+    connection.close()
+    if on_close:
+        on_close()
+
+
+class Cluster:
+    """A connection to a cluster, from `plait.connect` or `plait.local`. Threads may share it."""
+
+    def __init__(
+        self, address: str, timeout: float | None, on_close: Callable[[], None] | None = None
+    ) -> None:
+        self._connection = Connection(address, timeout)
+        self._registry = Registry(self._connection)
+        self._close = weakref.finalize(self._registry, _shut_down, self._connection, on_close)
+        try:
+            self._connection.request(pb.Request(ping=pb.Empty()))
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def address(self) -> str:
+        """Where other clients connect."""
+        return self._connection.address
+
+    def close(self) -> None:
+        """Cancels this client's jobs and drops its unnamed residents. A private cluster stops."""
+        self._close()
+
+    def __enter__(self: _Self) -> _Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"plait.Cluster({self.address!r})"
+
+    def _write(self, outputs: Sequence[Value], updates: Sequence[Value] = ()) -> tuple[pb.Request, JobWriter]:
+        request = pb.Request()
+        request.run.job.SetInParent()
+        writer = JobWriter(request.run.job, self._registry)
+        writer.write(outputs, updates)
+        return request, writer
+
+    def _make_run(self, tensors: Sequence[Any], out: Any) -> tuple[Run, Callable[[list[Any]], Any]]:
+        values = [value_of(tensor) for tensor in tensors]
+        request, writer = self._write(values)
+        if out is None:
+            return Run(self._registry, request, writer.session, writer.payloads), _arrange
+        given = out if isinstance(out, tuple | list) else (out,)
+
+        def arrange(outputs: list[Any]) -> Any:
+            return _arrange([new if own is None else own for own, new in zip(given, outputs, strict=True)])
+
+        return Run(self._registry, request, writer.session, writer.payloads, _targets(given, values)), arrange
+
+    def run(self, *tensors: Any, out: Any = None) -> Any:
+        """Computes the tensors in one job. Gives an array for one, and a tuple of arrays for several.
+
+        `out` gives the array to write into, such as a memmap, or one for each tensor. Ctrl-C cancels the job.
+        """
+        _refuse_inside_trace("run")
+        job, arrange = self._make_run(tensors, out)
+        return arrange(finish(self._connection, job))
+
+    def submit(self, *tensors: Any, out: Any = None) -> Future:
+        """Like `run`, but returns as soon as the job's arrays have been read."""
+        _refuse_inside_trace("submit")
+        return launch(self._connection, *self._make_run(tensors, out))
+
+    def explain(self, *tensors: Any) -> str:
+        """The plan for computing the tensors. Nothing runs, and no array is sent."""
+        _refuse_inside_trace("explain")
+        request, writer = self._write([value_of(tensor) for tensor in tensors])
+        request.run.explain = True
+        return self._connection.request(request, writer.session).result.explanation
+
+    def _keep(self, values: list[Value], name: str | None = None, durable: bool = True) -> list[Resident]:
+        request, writer = self._write(values)
+        for output in request.run.job.outputs:
+            output.keep.CopyFrom(
+                pb.Keep(name="" if name is None else _check_name(name), transient=not durable)
+            )
+        return finish(self._connection, Run(self._registry, request, writer.session, writer.payloads))
+
+    def put(self, array: Any, name: str | None = None) -> Resident:
+        """Stores an array in the cluster, in place of any tensor of that name.
+
+        A named tensor outlives its client. An unnamed one goes with its last handle, or its client.
+        """
+        return self._keep([value_of(array)], name)[0]
+
+    def keep(self, tensor: Any, name: str | None = None, durable: bool = True) -> Resident:
+        """Computes a tensor and stores it, without a download. A durable one outlives its workers."""
+        _refuse_inside_trace("keep")
+        return self._keep([value_of(tensor)], name, durable)[0]
+
+    def load(self, path: str | os.PathLike[str], shared: bool = False) -> Any:
+        """Stores a file's tensors as unnamed residents.
+
+        Gives one for a .npy, and a dict for a .npz, a .safetensors file or the index of several.
+        """
+        if shared:
+            raise unsupported("shared=True; without it, the client reads the file and sends it")
+        with contextlib.ExitStack() as resources:
+            found = files.read(path, resources)
+            if isinstance(found, Value):
+                return self._keep([found])[0]
+            return dict(zip(found, self._keep(list(found.values())) if found else [], strict=True))
+
+    def get(self, name: str) -> Resident:
+        """A handle on a named tensor. `run` fetches its values."""
+        listing = self._connection.request(pb.Request(list=pb.List(name=_check_name(name)))).listing
+        return Resident(self._registry.note(listing.tensors[0]))
+
+    def names(self) -> list[str]:
+        """Those of all named tensors, sorted."""
+        return [
+            tensor.name for tensor in self._connection.request(pb.Request(list=pb.List())).listing.tensors
+        ]
+
+    def delete(self, name: str) -> None:
+        _refuse_inside_trace("delete")
+        self._connection.request(pb.Request(delete=_check_name(name)))
+
+    def _stored(self, op: str, resident: Any) -> Stored:
+        if not isinstance(resident, Resident):
+            raise invalid(f"{op}: only a resident tensor can be changed; put or keep it first")
+        return resident._stored
+
+    def _update(self, op: str, stored: Stored, inputs: Sequence[Value], axis: int, **attributes: Any) -> None:
+        shape = shapes.replace(inputs[0].shape, axis, None)
+        version = apply(op, inputs, shape, stored.dtype, axis=axis, **attributes)
+        if tracing := trace.active.get():
+            tracing.changing.add((stored.key, axis))
+            tracing.versions[stored.key] = version
+            return
+        request, writer = self._write([], [version])
+        finish(self._connection, Run(self._registry, request, writer.session, writer.payloads))
+
+    def append(self, resident: Tensor, tensor: Any, axis: int = 0) -> Tensor:
+        """Grows a resident tensor where it lies, and returns the handle."""
+        stored = self._stored("append", resident)
+        old, new = resident._current(), operand(tensor)
+        axis = shapes.axis_of("append", axis, old.shape)
+        shapes.concat("append", [old.shape, new.shape], axis)
+        if new.dtype != old.dtype:
+            given, wanted = type_text(new.dtype, new.shape), type_text(old.dtype, old.shape)
+            raise invalid(f"append: {given} cannot join {wanted}, which has another dtype; use astype")
+        self._update("append", stored, (old, new), axis)
+        return resident
+
+    def remove(self, resident: Tensor, start: int | None, stop: int | None, axis: int = 0) -> Tensor:
+        """Drops a range from a resident tensor, and returns the handle.
+
+        A negative bound counts from the end and stops at 0, so `remove(cache, 0, -n, axis)` keeps the last n.
+        """
+        stored = self._stored("remove", resident)
+        old = resident._current()
+        start = None if start is None else shapes.integer("remove", "start", start)
+        stop = None if stop is None else shapes.integer("remove", "stop", stop)
+        self._update(
+            "remove", stored, (old,), shapes.axis_of("remove", axis, old.shape), start=start, stop=stop
+        )
+        return resident
+
+    def prepare(self, function: Callable[..., Any]) -> Prepared:
+        """Makes a function of tensors into a job whose graph is sent once, and then only its arguments."""
+        if not callable(function):
+            raise invalid(f"prepare takes a function, not {function!r:.60}")
+        return Prepared(self._registry, function, self._keep)
+
+    def status(self) -> dict[str, Any]:
+        """The cluster's counters, and a dict for each of its "workers"."""
+        status = self._connection.request(pb.Request(status=pb.Empty())).status
+        return {**_fields(status), "workers": [_fields(worker) for worker in status.workers]}
+
+
+def connect(address: str | None = None, key: Any = None, timeout: float | None = None) -> Cluster:
+    """Connects to the coordinator at `address`, else at $PLAIT_ADDRESS, else at tcp://127.0.0.1:7440.
+
+    `timeout` is how many seconds the coordinator may take to appear, or may later stay silent. It does not
+    limit a job.
+    """
+    if key is not None:
+        raise unsupported("keys")
+    if address is None:
+        address = os.environ.get("PLAIT_ADDRESS") or DEFAULT_ADDRESS
+    if not isinstance(address, str) or not address.startswith(("tcp://", "ipc://")):
+        raise invalid(f"cannot connect to {address!r}; an address looks like {DEFAULT_ADDRESS}")
+    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
+        raise invalid(f"timeout must be a positive number of seconds, not {timeout!r}")
+    return Cluster(address, timeout)

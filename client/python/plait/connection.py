@@ -1,0 +1,356 @@
+"""A connection to a coordinator, which any number of threads may use.
+
+A background thread works the socket, so that requests go on while their callers do something else. Handing a
+request to it and back costs about as much as a small job, so a caller who finds the connection idle sends its
+own request and waits a moment for the reply. Only that reply can be under way then, so an interrupt of the
+caller can lose nobody else's.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import os
+import socket
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+
+import zmq
+from google.protobuf.message import DecodeError
+from zmq.utils.monitor import parse_monitor_message
+
+from . import errors
+from . import plait_pb2 as pb
+from .arrays import Bytes
+from .errors import Error
+
+PROTOCOL_VERSION = 1
+
+_SILENCE_SECONDS = 5.0
+_REFUSAL_SECONDS = 1.0
+_TICK_SECONDS = 0.1
+_DIRECT_WAIT_MILLISECONDS = 5
+_MESSAGES_PER_TURN = 32
+
+
+class Exchange:
+    """A request and what comes of it. This one takes a single reply."""
+
+    is_streamed = False  # chunks follow the request
+
+    def __init__(self, request: pb.Request, session: int | None = None) -> None:
+        self.request = request
+        self.session = session  # if it names things that only that session has
+        self.id = 0
+        self.reply: pb.Reply | None = None
+        self.error: Error | None = None
+        self.has_ended = False
+        self.is_cancelled = False
+        # A lock that starts out held is an event, and far cheaper than threading.Event.
+        self._end = threading.Lock()
+        self._end.acquire()
+
+    def receive(self, connection: Connection, reply: pb.Reply, payload: Bytes) -> None:
+        """Takes any reply but an error."""
+        self.reply = reply
+        self.end()
+
+    def end(self, error: Error | None = None) -> None:
+        if not self.has_ended:
+            self.error = error
+            self.has_ended = True
+            self._end.release()
+
+    def wait(self, timeout: float | None = None) -> bool:
+        if not self.has_ended and self._end.acquire(timeout=-1 if timeout is None else timeout):
+            self._end.release()
+        return self.has_ended
+
+    def check(self) -> None:
+        if self.error:
+            # A new one each time: a raised one holds its callers' frames, and with them their tensors.
+            raise Error(self.error.code, self.error.message)
+
+
+class _Callback(Exchange):
+    """Calls a function, on the connection's turn, when its reply comes."""
+
+    def __init__(self, request: pb.Request, function: Callable[[], None]) -> None:
+        super().__init__(request)
+        self._function = function
+
+    def receive(self, connection: Connection, reply: pb.Reply, payload: Bytes) -> None:
+        self._function()
+        self.end()
+
+
+def _is_readable(source: zmq.Socket[bytes]) -> bool:
+    return bool(int(source.getsockopt(zmq.EVENTS)) & int(zmq.POLLIN))
+
+
+class _Link:
+    """One socket. To the coordinator, each is a client of its own."""
+
+    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], address: str) -> None:
+        self.socket = context.socket(zmq.DEALER)
+        self.socket.linger = 0
+        self.socket.sndhwm = self.socket.rcvhwm = 0  # credits bound what is in flight
+        self.socket.rcvtimeo = _DIRECT_WAIT_MILLISECONDS
+        self.socket.ipv6 = "[" in address
+        self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
+        self.has_answered = False
+        self.was_refused = False
+        self.silent_seconds = 0.0
+        self.is_pinging = False
+        try:
+            self.socket.connect(address)
+        except zmq.ZMQError as error:
+            self.close()
+            raise errors.invalid(f"cannot connect to {address!r}: {zmq.strerror(error.errno or 0)}") from None
+
+    def close(self) -> None:
+        self.socket.disable_monitor()
+        self.monitor.close(linger=0)
+        self.socket.close()
+
+
+class Connection:
+    """When the coordinator is lost, the session ends, and the next request starts another."""
+
+    def __init__(self, address: str, timeout: float | None) -> None:
+        self.address = address
+        self.session = 0
+        self._silence_limit = _SILENCE_SECONDS if timeout is None else timeout
+        self._refusal_limit = _REFUSAL_SECONDS if timeout is None else timeout
+        self._process = os.getpid()
+        self._ids = itertools.count(1)
+        self._is_closed = False
+        self._outbox: deque[Exchange] = deque()
+        self._bell, self._ringer = socket.socketpair()
+        self._bell.setblocking(False)
+        self._ringer.setblocking(False)
+        # These belong to whoever has the turn.
+        self._turn = threading.RLock()
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._link: _Link | None = None
+        self._pending: dict[int, Exchange] = {}
+        self._thread = threading.Thread(target=self._serve, name="plait", daemon=True)
+        self._thread.start()
+
+    def post(self, exchange: Exchange) -> None:
+        """Sends it soon, after all posted before. It takes no lock, so a finalizer may call it."""
+        if os.getpid() != self._process:
+            exchange.end(errors.invalid("a cluster object cannot be used after a fork; connect again"))
+            return
+        exchange.id = exchange.id or next(self._ids)
+        self._outbox.append(exchange)
+        if self._is_closed:
+            self._fail_outbox(self._closed_error())
+        self._ring()
+
+    def call(self, exchange: Exchange) -> None:
+        """Sends it and waits for its end. An interrupt cancels it."""
+        try:
+            if exchange.is_streamed or not self._call_directly(exchange):
+                self.post(exchange)
+            exchange.wait()
+        except BaseException:
+            self.cancel(exchange)
+            raise
+
+    def request(self, request: pb.Request, session: int | None = None) -> pb.Reply:
+        exchange = Exchange(request, session)
+        self.call(exchange)
+        exchange.check()
+        assert exchange.reply is not None
+        return exchange.reply
+
+    def cancel(self, exchange: Exchange) -> None:
+        """Ends it even if no reply comes: a download gets none, and an interrupt may have dropped one."""
+
+        def forget() -> None:
+            self._pending.pop(exchange.id, None)
+            exchange.end(Error("cancelled", "the job was cancelled"))
+
+        exchange.is_cancelled = True
+        self.post(Exchange(pb.Request(cancel=exchange.id)))
+        # A release waits for earlier jobs that change residents, so if one commits after all, that is heard.
+        self.post(_Callback(pb.Request(release=pb.Release()), forget))
+
+    def send(self, identifier: int, request: pb.Request, payload: Bytes | None = None) -> None:
+        """Only for exchanges, while they receive."""
+        assert self._link is not None
+        request.version = PROTOCOL_VERSION
+        request.id = identifier
+        self._link.socket.send(request.SerializeToString(), 0 if payload is None else zmq.SNDMORE)
+        if payload is not None:
+            self._link.socket.send(payload)
+
+    def close(self) -> None:
+        self._is_closed = True
+        if os.getpid() == self._process:
+            self._ring()
+            if threading.current_thread() is not self._thread:
+                self._thread.join(_SILENCE_SECONDS)
+
+    def _ring(self) -> None:
+        with contextlib.suppress(OSError):
+            self._ringer.send(b"\0")
+
+    def _call_directly(self, exchange: Exchange) -> bool:
+        """False if the connection is not idle, and nothing was sent."""
+        try:
+            if not self._turn.acquire(blocking=False):
+                return False
+            link = self._link
+            if self._pending or self._outbox or not link or self._is_closed or os.getpid() != self._process:
+                return False
+            exchange.id = next(self._ids)
+            self._start(exchange)
+            if self._pending:
+                self._receive(link, 0)
+        finally:
+            # Releasing without knowing leaves no moment at which an interrupt could strand the lock.
+            try:  # noqa: SIM105
+                self._turn.release()
+            except RuntimeError:
+                pass
+        if not exchange.has_ended:
+            self._ring()
+        return True
+
+    def _start(self, exchange: Exchange) -> None:
+        if exchange.session not in (None, self.session):
+            exchange.end(
+                Error("lost", f"an unnamed tensor went with an earlier connection to {self.address}")
+            )
+            return
+        self._pending[exchange.id] = exchange
+        try:
+            self._link = self._link or _Link(self._context, self.address)
+        except Error as error:
+            self._end_session(error)
+            return
+        self.send(exchange.id, exchange.request)
+
+    def _receive(self, link: _Link, flags: int) -> bool:
+        """False if there is no message."""
+        try:
+            envelope = link.socket.recv(flags)
+        except zmq.Again:
+            return False
+        try:
+            reply = pb.Reply.FromString(envelope)
+        except DecodeError:
+            return True
+        payload: Bytes = b""
+        while reply.HasField("chunk") and link.socket.getsockopt(zmq.RCVMORE):
+            payload = link.socket.recv(copy=False).buffer
+        link.has_answered = True
+        link.silent_seconds = 0
+        link.is_pinging = False
+        exchange = self._pending.get(reply.id)
+        if exchange is None:
+            return True
+        if reply.HasField("error"):
+            exchange.end(errors.from_wire(reply.error))
+        else:
+            exchange.receive(self, reply, payload)
+        if exchange.has_ended:
+            del self._pending[reply.id]
+        return True
+
+    def _serve(self) -> None:
+        reason = self._closed_error()
+        try:
+            while not self._is_closed:
+                self._sleep(with_socket=False)
+                with self._turn:
+                    self._work()
+        except Exception as error:
+            reason = Error("internal", f"the connection's thread failed: {error!r}")
+            raise
+        finally:
+            self._is_closed = True
+            with self._turn:
+                self._end_session(reason)
+            self._context.term()
+            self._bell.close()
+            self._ringer.close()
+
+    def _sleep(self, with_socket: bool) -> None:
+        poller = zmq.Poller()
+        poller.register(self._bell, zmq.POLLIN)
+        if self._link:
+            poller.register(self._link.monitor, zmq.POLLIN)
+            if with_socket:
+                poller.register(self._link.socket, zmq.POLLIN)
+        poller.poll(int(_TICK_SECONDS * 1000) if with_socket else None)
+
+    def _work(self) -> None:
+        """Until no request is under way."""
+        last_time = time.monotonic()
+        while not self._is_closed:
+            with contextlib.suppress(BlockingIOError):
+                self._bell.recv(4096)
+            if self._link:
+                self._follow(self._link)
+            while self._outbox and not self._is_closed:
+                self._start(self._outbox.popleft())
+            if not self._pending or not self._link:
+                return
+            # Time in which this process did not run says nothing about the coordinator.
+            now = time.monotonic()
+            self._link.silent_seconds += min(now - last_time, 2 * _TICK_SECONDS)
+            last_time = now
+            self._check_silence(self._link)
+            if self._link:
+                self._sleep(with_socket=True)
+
+    def _follow(self, link: _Link) -> None:
+        for _ in range(_MESSAGES_PER_TURN):
+            if not _is_readable(link.socket):
+                break
+            self._receive(link, zmq.NOBLOCK)
+        while _is_readable(link.monitor):
+            event = parse_monitor_message(link.monitor.recv_multipart())["event"]
+            link.was_refused = True
+            if event == zmq.EVENT_DISCONNECTED and link.has_answered:
+                while self._receive(link, zmq.NOBLOCK):
+                    pass
+                self._end_session(Error("unavailable", f"the coordinator at {self.address} has gone away"))
+                return
+
+    def _check_silence(self, link: _Link) -> None:
+        is_absent = link.was_refused and not link.has_answered
+        limit = self._refusal_limit if is_absent else self._silence_limit
+        if link.silent_seconds < limit:
+            if link.silent_seconds > limit / 5 and not link.is_pinging:
+                link.is_pinging = True
+                self.send(0, pb.Request(ping=pb.Empty()))
+        elif link.has_answered:
+            message = f"the coordinator at {self.address} has not answered for {limit:g} s"
+            self._end_session(Error("unavailable", message))
+        else:
+            message = f"no coordinator answers at {self.address}; is `plait serve` running there?"
+            self._end_session(Error("unavailable", message))
+
+    def _end_session(self, reason: Error) -> None:
+        if self._link:
+            self._link.close()
+        self._link = None
+        self.session += 1
+        pending, self._pending = self._pending, {}
+        self._fail_outbox(reason)
+        for exchange in pending.values():
+            exchange.end(reason)
+
+    def _fail_outbox(self, reason: Error) -> None:
+        with contextlib.suppress(IndexError):
+            while True:
+                self._outbox.popleft().end(reason)
+
+    def _closed_error(self) -> Error:
+        return Error("unavailable", f"the connection to {self.address} was closed")

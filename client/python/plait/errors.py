@@ -1,0 +1,43 @@
+"""The one exception that plait raises."""
+
+from __future__ import annotations
+
+from . import plait_pb2 as pb
+
+_CODES = {number: name.lower() for name, number in pb.Error.Code.items() if number}
+
+
+class Error(Exception):
+    """A failure, with a message that names its cause.
+
+    `code` is "invalid", "not_found", "unsupported", "out_of_memory", "denied", "cancelled", "timeout",
+    "unavailable", "lost" or "internal".
+    """
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+def invalid(message: str) -> Error:
+    return Error("invalid", message)
+
+
+def unsupported(feature: str) -> Error:
+    return Error("unsupported", f"this version of plait does not support {feature}")
+
+
+def from_wire(error: pb.Error) -> Error:
+    return Error(_CODES.get(error.code, "internal"), error.message)
+
+
+def from_system(error: OSError, subject: str) -> Error:
+    if isinstance(error, FileNotFoundError):
+        code = "not_found"
+    else:
+        code = "denied" if isinstance(error, PermissionError) else "invalid"
+    return Error(code, f"{subject}: {error.strerror or error}")

@@ -1,0 +1,295 @@
+"""The operations. Each takes arrays or tensors, checks them at once, and gives a lazy tensor."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from . import arrays, dtypes, shapes, views
+from .errors import invalid, unsupported
+from .graph import Node, Value, apply
+from .tensor import Tensor, arithmetic, beside, operand, value_of
+
+
+def _number(op: str, name: str, given: Any) -> float:
+    try:
+        if not isinstance(given, str | bytes) and math.isfinite(float(given)):
+            return float(given)
+    except (TypeError, ValueError, OverflowError):
+        pass
+    raise invalid(f"{op}: {name} must be a finite number, not {given!r}")
+
+
+def _choice(op: str, name: str, given: Any, *choices: str) -> str | None:
+    if given is None or (isinstance(given, str) and given in choices):
+        return given
+    raise invalid(f"{op}: {name} must be one of {', '.join(choices)}, not {given!r}")
+
+
+def asarray(array: Any) -> Tensor:
+    """Wraps an array, which is read when a job that uses it is submitted."""
+    return array if isinstance(array, Tensor) else Tensor(value_of(array))
+
+
+def matmul(
+    a: Any,
+    b: Any,
+    *,
+    bias: Any = None,
+    alpha: float = 1,
+    out_dtype: Any = None,
+    precision: str | None = None,
+    split: str | None = None,
+) -> Tensor:
+    """`alpha * a @ b + bias`, by NumPy's rules for vectors and batches.
+
+    `precision` ("tf32", "bf16" or "f16") allows rounding f32 inputs. `split` ("batch", "m", "n" or "k")
+    forces that sharding over all workers.
+    """
+    inputs = [operand(a), operand(b)]
+    shape = shapes.matmul(inputs[0].shape, inputs[1].shape)
+    if bias is not None:
+        inputs.append(beside(bias, dtypes.float_result(inputs[0].dtype, inputs[1].dtype)))
+        shapes.check_broadcast("matmul", "bias", inputs[2].shape, shape)
+    dtype = dtypes.float_result(*(x.dtype for x in inputs)) if out_dtype is None else dtypes.parse(out_dtype)
+    if not dtypes.is_float(dtype):
+        raise invalid(f"matmul: out_dtype must be a float, not {dtypes.NAMES[dtype]}")
+    alpha = _number("matmul", "alpha", alpha)
+    attributes = {
+        "alpha": None if alpha == 1 else alpha,
+        "out_dtype": None if out_dtype is None else dtypes.NAMES[dtype],
+        "precision": _choice("matmul", "precision", precision, "full", "tf32", "bf16", "f16"),
+        "split": _choice("matmul", "split", split, "auto", "batch", "m", "n", "k"),
+    }
+    return Tensor(apply("matmul", inputs, shape, dtype, **attributes))
+
+
+def _attention_attributes(causal: Any, window: Any, scale: Any, softcap: Any, split: Any) -> dict[str, Any]:
+    if isinstance(split, str) and split == "ring":
+        raise unsupported('ring attention; split="keys" also shards the keys and values by sequence')
+    if isinstance(causal, int | np.bool_):
+        causal = "bottom_right" if causal else None
+    attributes: dict[str, Any] = {
+        "causal": _choice("attention", "causal", causal, "bottom_right", "top_left"),
+        "window": None if window is None else shapes.integer("attention", "window", window),
+        "scale": None if scale is None else _number("attention", "scale", scale),
+        "softcap": None if softcap is None else _number("attention", "softcap", softcap),
+        "split": _choice("attention", "split", split, "auto", "batch", "heads", "queries", "keys"),
+    }
+    if window is not None and causal is None:
+        raise invalid("attention: window needs causal")
+    if window is not None and window < 1:
+        raise invalid("attention: window must be at least 1")
+    if softcap is not None and softcap <= 0:
+        raise invalid("attention: softcap must be positive")
+    return {name: value for name, value in attributes.items() if value is not None}
+
+
+@overload
+def attention(q: Any, k: Any, v: Any, *, return_lse: Literal[False] = False, **options: Any) -> Tensor: ...
+@overload
+def attention(
+    q: Any, k: Any, v: Any, *, return_lse: Literal[True], **options: Any
+) -> tuple[Tensor, Tensor]: ...
+def attention(  # type: ignore[misc]
+    q: Any,
+    k: Any,
+    v: Any,
+    *,
+    mask: Any = None,
+    causal: bool | str = False,
+    window: int | None = None,
+    scale: float | None = None,
+    softcap: float | None = None,
+    return_lse: bool = False,
+    split: str | None = None,
+) -> Tensor | tuple[Tensor, Tensor]:
+    """`softmax(q @ k.mT * scale) @ v`, on [..., heads, positions, features].
+
+    A bool `mask` keeps where it is true, and a float one is added. `causal=True` lines the last query up
+    with the last key, and "top_left" the first with the first; `window` then keeps a query's latest keys.
+    `return_lse` also gives each query's log-sum-exp. `split` is "batch", "heads", "queries" or "keys".
+    """
+    inputs = [operand(q), operand(k), operand(v)]
+    rows = shapes.attention_rows(*(x.shape for x in inputs))
+    dtype = dtypes.float_result(*(x.dtype for x in inputs))
+    attributes = _attention_attributes(causal, window, scale, softcap, split)
+    if mask is not None:
+        inputs.append(operand(mask))
+        if dtypes.is_integer(inputs[3].dtype):
+            name = dtypes.NAMES[inputs[3].dtype]
+            raise invalid(f"attention: the mask must be bool (true keeps) or a float (added), not {name}")
+        shapes.check_broadcast("attention", "mask", inputs[3].shape, (*rows, inputs[1].shape[-2]))
+    if return_lse:
+        attributes["return_lse"] = True
+    node = Node("attention", inputs, attributes, 2 if return_lse else 1)
+    out = Tensor(Value(node, (*rows, inputs[2].shape[-1]), dtype))
+    return (out, Tensor(Value(node, rows, dtypes.accumulator(dtype), index=1))) if return_lse else out
+
+
+def _norm(op: str, given: Any, eps: Any, **parameters: Any) -> Tensor:
+    x = operand(given)
+    if not x.shape:
+        raise invalid(f"{op}: x must have an axis")
+    inputs = [x]
+    for name, parameter in parameters.items():
+        inputs.append(beside(parameter, dtypes.float_result(x.dtype)))
+        shapes.check_broadcast(op, name, inputs[-1].shape, x.shape)
+    eps = _number(op, "eps", eps)
+    if eps < 0:
+        raise invalid(f"{op}: eps must not be negative")
+    return Tensor(apply(op, inputs, x.shape, dtypes.float_result(*(y.dtype for y in inputs)), eps=eps))
+
+
+def rms_norm(x: Any, weight: Any, eps: float = 1e-5) -> Tensor:
+    """`x / sqrt(mean(x**2) + eps) * weight`, over the last axis."""
+    return _norm("rms_norm", x, eps, weight=weight)
+
+
+def layer_norm(x: Any, weight: Any, bias: Any = None, eps: float = 1e-5) -> Tensor:
+    """`(x - mean(x)) / sqrt(var(x) + eps) * weight + bias`, over the last axis."""
+    return _norm("layer_norm", x, eps, weight=weight, **({} if bias is None else {"bias": bias}))
+
+
+def _float_map(op: str, x: Value, **attributes: Any) -> Tensor:
+    return Tensor(apply(op, (x,), x.shape, dtypes.float_result(x.dtype), **attributes))
+
+
+def softmax(x: Any, axis: int = -1) -> Tensor:
+    value = operand(x)
+    return _float_map("softmax", value, axis=shapes.axis_of("softmax", axis, value.shape))
+
+
+def silu(x: Any) -> Tensor:
+    """`x * sigmoid(x)`."""
+    return _float_map("silu", operand(x))
+
+
+def relu(x: Any) -> Tensor:
+    return _float_map("relu", operand(x))
+
+
+def gelu(x: Any, approximate: str = "none") -> Tensor:
+    """With erf, or with `approximate="tanh"`."""
+    return _float_map(
+        "gelu", operand(x), approximate=_choice("gelu", "approximate", approximate, "none", "tanh")
+    )
+
+
+def add(a: Any, b: Any) -> Tensor:
+    return arithmetic("add", a, b)
+
+
+def sub(a: Any, b: Any) -> Tensor:
+    return arithmetic("sub", a, b)
+
+
+def mul(a: Any, b: Any) -> Tensor:
+    return arithmetic("mul", a, b)
+
+
+def div(a: Any, b: Any) -> Tensor:
+    """True division: the result is a float."""
+    return arithmetic("div", a, b)
+
+
+def take(x: Any, indices: Any, axis: int = 0) -> Tensor:
+    """As `numpy.take`. Negative indices count from the end; one out of range fails the job."""
+    table, chosen = operand(x), operand(indices)
+    if isinstance(indices, list | tuple) and 0 in chosen.shape:
+        chosen = value_of(arrays.from_user(indices).astype(np.int64))
+    if not dtypes.is_integer(chosen.dtype):
+        raise invalid(f"take: indices must be integers, not {dtypes.NAMES[chosen.dtype]}")
+    axis = shapes.axis_of("take", axis, table.shape)
+    shape = shapes.replace(table.shape, axis, *chosen.shape)
+    return Tensor(apply("take", (table, chosen), shape, table.dtype, axis=axis))
+
+
+def concat(tensors: Iterable[Any], axis: int = 0) -> Tensor:
+    inputs = [operand(tensor) for tensor in tensors] if isinstance(tensors, Iterable) else []
+    if not inputs:
+        raise invalid("concat: it needs a sequence of at least one tensor")
+    axis = shapes.axis_of("concat", axis, inputs[0].shape)
+    dtype = inputs[0].dtype
+    for x in inputs:
+        dtype = dtypes.promote(dtype, x.dtype)
+    shape = shapes.concat("concat", [x.shape for x in inputs], axis)
+    return Tensor(apply("concat", inputs, shape, dtype, axis=axis))
+
+
+def zeros(shape: Any, dtype: Any = np.float32) -> Tensor:
+    """Made on the workers, so nothing is sent."""
+    shape, dtype = shapes.sizes("zeros", shape), dtypes.parse(dtype)
+    return Tensor(apply("zeros", (), shape, dtype, shape=shape, dtype=dtypes.NAMES[dtype]))
+
+
+def broadcast_to(x: Any, shape: Any) -> Tensor:
+    return Tensor(views.broadcast_to(operand(x), shape))
+
+
+def sum(x: Any, axis: Any = None, keepdims: bool = False) -> Tensor:
+    """Over one axis, a tuple of them, or all. Integers and bools give i64, or u64 if they are unsigned."""
+    value = operand(x)
+    axes = tuple(range(len(value.shape))) if axis is None else shapes.axes_of("sum", axis, value.shape)
+    shape = value.shape
+    for summed in sorted(axes, reverse=True):
+        shape = shapes.replace(shape, summed, 1) if keepdims else shapes.replace(shape, summed)
+    dtype = value.dtype if dtypes.is_float(value.dtype) else dtypes.accumulator(value.dtype)
+    return Tensor(apply("sum", (value,), shape, dtype, axis=axes, keepdims=bool(keepdims)))
+
+
+def top_k(x: Any, k: int, axis: int = -1) -> tuple[Tensor, Tensor]:
+    """The largest values, descending, and their indices. Ties go to the lower index; NaN comes last."""
+    value = operand(x)
+    axis = shapes.axis_of("top_k", axis, value.shape)
+    k = shapes.integer("top_k", "k", k)
+    size = value.shape[axis]
+    if k < 0 or (size is not None and k > size):
+        raise invalid(f"top_k: k is {k}, and axis {axis} of {shapes.text(value.shape)} has {size} elements")
+    node = Node("top_k", (value,), {"k": k, "axis": axis}, 2)
+    shape = shapes.replace(value.shape, axis, k)
+    return Tensor(Value(node, shape, value.dtype)), Tensor(Value(node, shape, dtypes.I64, index=1))
+
+
+def rope(
+    x: Any, positions: Any, *, base: float = 10000, frequencies: Any = None, interleaved: bool = False
+) -> Tensor:
+    """Rotary position embedding. Positions broadcast against `x.shape[:-1]`.
+
+    n `frequencies` rotate the first 2n features; without them, `base ** (-2i / features)` rotate all.
+    Feature i pairs with i + n or, if `interleaved`, 2i with 2i + 1.
+    """
+    inputs = [operand(x), operand(positions)]
+    shape = inputs[0].shape
+    if not shape:
+        raise invalid("rope: x must have an axis")
+    shapes.check_broadcast("rope", "positions", inputs[1].shape, shape[:-1])
+    features = shape[-1]
+    if frequencies is not None:
+        inputs.append(operand(frequencies))
+        given = inputs[2].shape
+        if len(given) != 1 or (features is not None and 2 * (given[0] or 0) > features):
+            raise invalid(
+                f"rope: frequencies {shapes.text(given)} must be a vector of at most half the features of "
+                f"{shapes.text(shape)}"
+            )
+    elif features is not None and features % 2:
+        raise invalid(f"rope: {shapes.text(shape)} has an odd number of features")
+    base = _number("rope", "base", base)
+    if base <= 0:
+        raise invalid("rope: base must be positive")
+    dtype = dtypes.float_result(inputs[0].dtype)
+    return Tensor(apply("rope", inputs, shape, dtype, base=base, interleaved=bool(interleaved)))
+
+
+def quantize(x: Any, scheme: str, *, block: int | str | None = None, axis: int = -1) -> Tensor:
+    """Reserved: raises an "unsupported" error."""
+    raise unsupported("quantization")
+
+
+def dequantize(q: Any) -> Tensor:
+    """Reserved: raises an "unsupported" error."""
+    raise unsupported("quantization")

@@ -1,0 +1,349 @@
+from google.protobuf.internal import containers as _containers
+from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
+from google.protobuf import descriptor as _descriptor
+from google.protobuf import message as _message
+from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+
+BF16: DType
+BOOL: DType
+DESCRIPTOR: _descriptor.FileDescriptor
+DTYPE_UNSPECIFIED: DType
+F16: DType
+F32: DType
+F64: DType
+I16: DType
+I32: DType
+I64: DType
+I8: DType
+U16: DType
+U32: DType
+U64: DType
+U8: DType
+
+class Attribute(_message.Message):
+    __slots__ = ["flag", "integer", "integers", "number", "text"]
+    FLAG_FIELD_NUMBER: _ClassVar[int]
+    INTEGERS_FIELD_NUMBER: _ClassVar[int]
+    INTEGER_FIELD_NUMBER: _ClassVar[int]
+    NUMBER_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    flag: bool
+    integer: int
+    integers: Integers
+    number: float
+    text: str
+    def __init__(self, integer: _Optional[int] = ..., number: _Optional[float] = ..., flag: bool = ..., text: _Optional[str] = ..., integers: _Optional[_Union[Integers, _Mapping]] = ...) -> None: ...
+
+class Chunk(_message.Message):
+    __slots__ = ["offset", "tensor"]
+    OFFSET_FIELD_NUMBER: _ClassVar[int]
+    TENSOR_FIELD_NUMBER: _ClassVar[int]
+    offset: int
+    tensor: int
+    def __init__(self, tensor: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
+
+class Credit(_message.Message):
+    __slots__ = ["chunks"]
+    CHUNKS_FIELD_NUMBER: _ClassVar[int]
+    chunks: int
+    def __init__(self, chunks: _Optional[int] = ...) -> None: ...
+
+class Empty(_message.Message):
+    __slots__ = []
+    def __init__(self) -> None: ...
+
+class Error(_message.Message):
+    __slots__ = ["code", "message"]
+    class Code(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+        __slots__ = []
+    CANCELLED: Error.Code
+    CODE_FIELD_NUMBER: _ClassVar[int]
+    CODE_UNSPECIFIED: Error.Code
+    DENIED: Error.Code
+    INTERNAL: Error.Code
+    INVALID: Error.Code
+    LOST: Error.Code
+    MESSAGE_FIELD_NUMBER: _ClassVar[int]
+    NOT_FOUND: Error.Code
+    OUT_OF_MEMORY: Error.Code
+    TIMEOUT: Error.Code
+    UNAVAILABLE: Error.Code
+    UNSUPPORTED: Error.Code
+    code: Error.Code
+    message: str
+    def __init__(self, code: _Optional[_Union[Error.Code, str]] = ..., message: _Optional[str] = ...) -> None: ...
+
+class Input(_message.Message):
+    __slots__ = ["data", "dtype", "file", "name", "resident", "resident_id", "shape"]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    RESIDENT_FIELD_NUMBER: _ClassVar[int]
+    RESIDENT_ID_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    data: bytes
+    dtype: DType
+    file: str
+    name: str
+    resident: str
+    resident_id: int
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., resident: _Optional[str] = ..., resident_id: _Optional[int] = ..., file: _Optional[str] = ...) -> None: ...
+
+class Integers(_message.Message):
+    __slots__ = ["values"]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    values: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, values: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Job(_message.Message):
+    __slots__ = ["inputs", "nodes", "outputs"]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    NODES_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    inputs: _containers.RepeatedCompositeFieldContainer[Input]
+    nodes: _containers.RepeatedCompositeFieldContainer[Node]
+    outputs: _containers.RepeatedCompositeFieldContainer[Output]
+    def __init__(self, inputs: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., nodes: _Optional[_Iterable[_Union[Node, _Mapping]]] = ..., outputs: _Optional[_Iterable[_Union[Output, _Mapping]]] = ...) -> None: ...
+
+class Keep(_message.Message):
+    __slots__ = ["name", "transient"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    TRANSIENT_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    transient: bool
+    def __init__(self, name: _Optional[str] = ..., transient: bool = ...) -> None: ...
+
+class List(_message.Message):
+    __slots__ = ["name"]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    def __init__(self, name: _Optional[str] = ...) -> None: ...
+
+class Listing(_message.Message):
+    __slots__ = ["tensors"]
+    TENSORS_FIELD_NUMBER: _ClassVar[int]
+    tensors: _containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, tensors: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ...) -> None: ...
+
+class Node(_message.Message):
+    __slots__ = ["attributes", "inputs", "op", "outputs"]
+    class AttributesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Attribute
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Attribute, _Mapping]] = ...) -> None: ...
+    ATTRIBUTES_FIELD_NUMBER: _ClassVar[int]
+    INPUTS_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    attributes: _containers.MessageMap[str, Attribute]
+    inputs: _containers.RepeatedScalarFieldContainer[str]
+    op: str
+    outputs: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, Attribute]] = ...) -> None: ...
+
+class Output(_message.Message):
+    __slots__ = ["file", "keep", "name"]
+    FILE_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    file: str
+    keep: Keep
+    name: str
+    def __init__(self, name: _Optional[str] = ..., keep: _Optional[_Union[Keep, _Mapping]] = ..., file: _Optional[str] = ...) -> None: ...
+
+class Release(_message.Message):
+    __slots__ = ["functions", "residents"]
+    FUNCTIONS_FIELD_NUMBER: _ClassVar[int]
+    RESIDENTS_FIELD_NUMBER: _ClassVar[int]
+    functions: _containers.RepeatedScalarFieldContainer[int]
+    residents: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, residents: _Optional[_Iterable[int]] = ..., functions: _Optional[_Iterable[int]] = ...) -> None: ...
+
+class Reply(_message.Message):
+    __slots__ = ["chunk", "credit", "done", "error", "function", "id", "listing", "result", "status", "version"]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    CREDIT_FIELD_NUMBER: _ClassVar[int]
+    DONE_FIELD_NUMBER: _ClassVar[int]
+    ERROR_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LISTING_FIELD_NUMBER: _ClassVar[int]
+    RESULT_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    chunk: Chunk
+    credit: Credit
+    done: Empty
+    error: Error
+    function: int
+    id: int
+    listing: Listing
+    result: Result
+    status: Status
+    version: int
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
+
+class Report(_message.Message):
+    __slots__ = ["allocations", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "seconds", "transport", "workers"]
+    class CollectivesEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: int
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
+    ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    COLLECTIVES_FIELD_NUMBER: _ClassVar[int]
+    PLANNED_FIELD_NUMBER: _ClassVar[int]
+    PREDICTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TRANSPORT_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    allocations: int
+    bytes_between_workers: int
+    bytes_to_workers: int
+    collectives: _containers.ScalarMap[str, int]
+    planned: bool
+    predicted_seconds: float
+    seconds: float
+    transport: str
+    workers: int
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ...) -> None: ...
+
+class Request(_message.Message):
+    __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "ping", "prepare", "release", "run", "status", "version"]
+    CANCEL_FIELD_NUMBER: _ClassVar[int]
+    CHUNK_FIELD_NUMBER: _ClassVar[int]
+    CREDIT_FIELD_NUMBER: _ClassVar[int]
+    DELETE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LIST_FIELD_NUMBER: _ClassVar[int]
+    PING_FIELD_NUMBER: _ClassVar[int]
+    PREPARE_FIELD_NUMBER: _ClassVar[int]
+    RELEASE_FIELD_NUMBER: _ClassVar[int]
+    RUN_FIELD_NUMBER: _ClassVar[int]
+    STATUS_FIELD_NUMBER: _ClassVar[int]
+    VERSION_FIELD_NUMBER: _ClassVar[int]
+    cancel: int
+    chunk: Chunk
+    credit: Credit
+    delete: str
+    id: int
+    list: List
+    ping: Empty
+    prepare: Job
+    release: Release
+    run: Run
+    status: Empty
+    version: int
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ...) -> None: ...
+
+class Result(_message.Message):
+    __slots__ = ["explanation", "outputs", "report", "streamed", "updated"]
+    EXPLANATION_FIELD_NUMBER: _ClassVar[int]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    REPORT_FIELD_NUMBER: _ClassVar[int]
+    STREAMED_FIELD_NUMBER: _ClassVar[int]
+    UPDATED_FIELD_NUMBER: _ClassVar[int]
+    explanation: str
+    outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    report: Report
+    streamed: bool
+    updated: _containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ...) -> None: ...
+
+class Run(_message.Message):
+    __slots__ = ["arguments", "explain", "function", "job"]
+    ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    FUNCTION_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
+    arguments: _containers.RepeatedScalarFieldContainer[bytes]
+    explain: bool
+    function: int
+    job: Job
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ...) -> None: ...
+
+class Status(_message.Message):
+    __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
+    BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    CLIENTS_FIELD_NUMBER: _ClassVar[int]
+    EPOCH_FIELD_NUMBER: _ClassVar[int]
+    JOBS_DONE_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FAILED_FIELD_NUMBER: _ClassVar[int]
+    JOBS_RUNNING_FIELD_NUMBER: _ClassVar[int]
+    JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    PLANS_FIELD_NUMBER: _ClassVar[int]
+    RESIDENTS_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    bytes_to_workers: int
+    clients: int
+    epoch: int
+    jobs_done: int
+    jobs_failed: int
+    jobs_running: int
+    jobs_waiting: int
+    pid: int
+    plans: int
+    residents: int
+    workers: _containers.RepeatedCompositeFieldContainer[WorkerStatus]
+    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ...) -> None: ...
+
+class Tensor(_message.Message):
+    __slots__ = ["bytes_on_workers", "data", "dtype", "durable", "id", "lost", "name", "shape"]
+    BYTES_ON_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    DATA_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    DURABLE_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    bytes_on_workers: int
+    data: bytes
+    dtype: DType
+    durable: bool
+    id: int
+    lost: bool
+    name: str
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., id: _Optional[int] = ..., name: _Optional[str] = ..., durable: bool = ..., lost: bool = ..., bytes_on_workers: _Optional[int] = ...) -> None: ...
+
+class WorkerStatus(_message.Message):
+    __slots__ = ["backend", "busy", "device", "host", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads"]
+    BACKEND_FIELD_NUMBER: _ClassVar[int]
+    BUSY_FIELD_NUMBER: _ClassVar[int]
+    DEVICE_FIELD_NUMBER: _ClassVar[int]
+    HOST_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_FREE_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_HELD_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    SPEED_FIELD_NUMBER: _ClassVar[int]
+    TEAM_FIELD_NUMBER: _ClassVar[int]
+    THREADS_FIELD_NUMBER: _ClassVar[int]
+    backend: str
+    busy: bool
+    device: str
+    host: str
+    memory_free: int
+    memory_held: int
+    memory_total: int
+    pid: int
+    rank: int
+    speed: float
+    team: int
+    threads: int
+    def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., speed: _Optional[float] = ..., memory_total: _Optional[int] = ..., memory_free: _Optional[int] = ..., memory_held: _Optional[int] = ..., threads: _Optional[int] = ..., team: _Optional[int] = ..., rank: _Optional[int] = ..., busy: bool = ...) -> None: ...
+
+class DType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = []

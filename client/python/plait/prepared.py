@@ -1,0 +1,265 @@
+"""Prepared functions: traced once for each signature, sent once, then called with only their arguments."""
+
+from __future__ import annotations
+
+import functools
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from . import arrays, run, trace
+from . import plait_pb2 as pb
+from .arrays import Array
+from .dtypes import DType
+from .errors import invalid
+from .graph import Argument, Stored, Value
+from .job import JobWriter, collect, leaf_key
+from .residents import Registry, release_with
+from .shapes import Origin
+from .tensor import Resident, Tensor, value_of
+
+# A constant in the job's message reaches the workers with every call; a resident one does so once.
+_INLINE_CONSTANT_BYTES = 256
+_SIGNATURE_LIMIT = 128
+
+
+def _is_nest(given: Any) -> bool:
+    """A list of numbers is an array; one that holds arrays, tensors or None is several arguments."""
+    if not isinstance(given, list | tuple):
+        return False
+    return any(
+        _is_nest(item) or not (arrays.is_scalar(item) or isinstance(item, list | tuple)) for item in given
+    )
+
+
+def _flatten(given: Any, leaves: list[Any]) -> Hashable:
+    """Gives an argument's signature, and adds its arrays, scalars and residents to `leaves`."""
+    if type(given) is not np.ndarray:
+        if given is None or isinstance(given, str):
+            return given
+        if isinstance(given, Resident):
+            leaves.append(given)
+            return Resident, given._stored.key
+        if arrays.is_scalar(given):
+            leaves.append(given)
+            return type(given).__name__
+        if isinstance(given, dict):
+            return dict, *((key, _flatten(item, leaves)) for key, item in given.items())
+        if _is_nest(given):
+            return list, *(_flatten(item, leaves) for item in given)
+        given = value_of(given).source
+        if not isinstance(given, np.ndarray):
+            raise invalid("a prepared function takes arrays, scalars and resident tensors, not lazy tensors")
+    leaves.append(given)
+    return given.shape, given.dtype
+
+
+def _stand_in(given: Any, arguments: Iterator[Argument]) -> Any:
+    """What the function sees in place of an argument. It visits them as `_flatten` does."""
+    if given is None or isinstance(given, str):
+        return given
+    if isinstance(given, dict):
+        return {key: _stand_in(item, arguments) for key, item in given.items()}
+    if _is_nest(given):
+        items = [_stand_in(item, arguments) for item in given]
+        return items if isinstance(given, list) else getattr(given, "_make", tuple)(items)
+    argument = next(arguments)
+    if isinstance(given, Resident):
+        return given
+    value = value_of(given)
+    return Tensor(Value(argument, value.shape, value.dtype, weak=arrays.is_scalar(given)))
+
+
+def _split_result(result: Any) -> tuple[list[Value], Callable[[list[Any]], Any]]:
+    """The outputs, and how to arrange their arrays likewise."""
+    if result is None:
+        return [], lambda _: None
+    if isinstance(result, dict):
+        keys = list(result)
+        return [value_of(x) for x in result.values()], lambda outputs: dict(zip(keys, outputs, strict=True))
+    if isinstance(result, tuple | list):
+        return [value_of(x) for x in result], tuple
+    return [value_of(result)], lambda outputs: outputs[0]
+
+
+@dataclass(eq=False)
+class _Constant:
+    """Holds the array, so that no other can take its address and be mistaken for it."""
+
+    array: Array
+    stored: Stored
+
+
+@dataclass(eq=False)
+class _Compiled:
+    """The function for one signature. The coordinator forgets it when this object goes."""
+
+    session: int
+    arrange: Callable[[list[Any]], Any]
+    function: int = 0
+    checked_at: int = -1  # the registry's count of changes when the assumptions last held
+    arguments: list[tuple[int, int, DType]] = field(default_factory=list)  # input, leaf, and the dtype sent
+    # By resident: its dtype, and its shape with -1 for each length that the function did not see.
+    assumptions: dict[Hashable, tuple[DType, list[int]]] = field(default_factory=dict)
+    held: list[Stored | _Constant] = field(default_factory=list)
+
+
+class _FunctionWriter(JobWriter):
+    def __init__(
+        self,
+        job: pb.Job,
+        registry: Registry,
+        compiled: _Compiled,
+        tracing: trace.Trace,
+        arguments: Sequence[Argument],
+        constants: dict[Hashable, _Constant],
+    ) -> None:
+        super().__init__(job, registry)
+        self.residents: list[Stored] = []
+        self._compiled = compiled
+        self._tracing = tracing
+        self._arguments = arguments
+        self._constants = constants
+
+    def describe_input(self, message: pb.Input, value: Value) -> None:
+        source = value.source
+        if isinstance(source, Stored):
+            self.residents.append(source)
+            self.describe_resident(message, source, self._tracing.seen_shape(source))
+        elif isinstance(source, Argument) and source in self._arguments:
+            message.shape.extend(value.shape)  # type: ignore[arg-type]
+            self._compiled.arguments.append((len(self.job.inputs) - 1, source.position, value.dtype))
+        elif isinstance(source, np.ndarray) and leaf_key(value) in self._constants:
+            self.describe_resident(message, self._constants[leaf_key(value)].stored, source.shape)
+        elif isinstance(source, np.ndarray):
+            message.shape.extend(source.shape)
+            message.data = arrays.to_bytes(source)
+        else:
+            super().describe_input(message, value)
+
+
+class Prepared:
+    """Call it as the function itself, and it gives what `Cluster.run` gives for the function's result."""
+
+    def __init__(
+        self, registry: Registry, function: Callable[..., Any], store: Callable[[list[Value]], list[Resident]]
+    ) -> None:
+        functools.update_wrapper(self, function, updated=())
+        self._registry = registry
+        self._function = function
+        self._store = store
+        self._lock = threading.Lock()
+        self._compiled: OrderedDict[Hashable, _Compiled] = OrderedDict()
+        self._constants: weakref.WeakValueDictionary[Hashable, _Constant] = weakref.WeakValueDictionary()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if trace.active.get():
+            return self._function(*args, **kwargs)
+        leaves: list[Any] = []
+        compiled = self._find(args, kwargs, leaves)
+        return compiled.arrange(run.finish(self._registry.connection, self._make_run(compiled, leaves)))
+
+    def submit(self, /, *args: Any, **kwargs: Any) -> run.Future:
+        if trace.active.get():
+            raise invalid("submit cannot be used inside a prepared function; return the tensors instead")
+        leaves: list[Any] = []
+        compiled = self._find(args, kwargs, leaves)
+        return run.launch(self._registry.connection, self._make_run(compiled, leaves), compiled.arrange)
+
+    def _make_run(self, compiled: _Compiled, leaves: list[Any]) -> run.Run:
+        payloads = []
+        for index, position, dtype in compiled.arguments:
+            leaf = leaves[position]
+            payloads.append((index, leaf if type(leaf) is np.ndarray else arrays.from_scalar(leaf, dtype)))
+        request = pb.Request()
+        request.run.function = compiled.function
+        return run.Run(self._registry, request, compiled.session, payloads)
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> _Compiled:
+        positional = [_flatten(given, leaves) for given in args]
+        signature = *positional, _flatten(kwargs, leaves) if kwargs else None
+        with self._lock:
+            compiled = self._compiled.get(signature)
+            if compiled is None or not self._holds(compiled):
+                compiled = self._compiled[signature] = self._compile(args, kwargs, leaves)
+            self._compiled.move_to_end(signature)
+            if len(self._compiled) > _SIGNATURE_LIMIT:
+                self._compiled.popitem(last=False)
+        return compiled
+
+    def _holds(self, compiled: _Compiled) -> bool:
+        """Whether what it was traced with is still so."""
+        if compiled.session != self._registry.connection.session:
+            return False
+        if compiled.checked_at != self._registry.changes:
+            changes = self._registry.changes
+            for key, (dtype, shape) in compiled.assumptions.items():
+                stored = self._registry.find(key)
+                if stored is None or stored.dtype != dtype or len(stored.shape) != len(shape):
+                    return False
+                if any(seen not in (-1, size) for seen, size in zip(shape, stored.shape, strict=True)):
+                    return False
+            compiled.checked_at = changes
+        return True
+
+    def _trace(
+        self, args: tuple[Any, ...], kwargs: dict[str, Any], arguments: list[Argument]
+    ) -> tuple[trace.Trace, list[Value], Callable[[list[Any]], Any]]:
+        """Runs the function again if it read a length, and only then turned out to change it."""
+        changing: set[Origin] = set()
+        while True:
+            remaining = iter(arguments)
+            positional = [_stand_in(given, remaining) for given in args]
+            named = _stand_in(kwargs, remaining)
+            tracing = trace.Trace(changing)
+            token = trace.active.set(tracing)
+            try:
+                outputs, arrange = _split_result(self._function(*positional, **named))
+            finally:
+                trace.active.reset(token)
+            if not tracing.read & tracing.changing:
+                return tracing, outputs, arrange
+
+    def _store_constants(self, inputs: list[Value], session: int) -> dict[Hashable, _Constant]:
+        constants: dict[Hashable, _Constant] = {}
+        new: dict[Hashable, Array] = {}
+        for value in inputs:
+            if isinstance(value.source, np.ndarray) and value.source.nbytes > _INLINE_CONSTANT_BYTES:
+                known = self._constants.get(leaf_key(value))
+                if known and known.stored.session == session:
+                    constants[leaf_key(value)] = known
+                else:
+                    new[leaf_key(value)] = value.source
+        handles = self._store([value_of(array) for array in new.values()]) if new else []
+        for (key, array), handle in zip(new.items(), handles, strict=True):
+            constants[key] = self._constants[key] = _Constant(array, handle._stored)
+        return constants
+
+    def _compile(self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> _Compiled:
+        connection = self._registry.connection
+        arguments = [Argument(position) for position in range(len(leaves))]
+        tracing, outputs, arrange = self._trace(args, kwargs, arguments)
+        updates = list(tracing.versions.values())
+        compiled = _Compiled(connection.session, arrange)
+        constants = self._store_constants(collect([*outputs, *updates])[1], compiled.session)
+
+        request = pb.Request(prepare=pb.Job())
+        writer = _FunctionWriter(request.prepare, self._registry, compiled, tracing, arguments, constants)
+        writer.write(outputs, updates)
+        session = compiled.session if writer.session is None else writer.session
+        compiled.function = connection.request(request, session).function
+        release_with(compiled, connection, session, pb.Release(functions=[compiled.function]))
+
+        # A resident that is an argument is the caller's to keep alive.
+        passed = {leaf._stored.key for leaf in leaves if isinstance(leaf, Resident)}
+        for stored in {*writer.residents, *tracing.residents}:
+            compiled.assumptions[stored.key] = stored.dtype, tracing.seen_shape(stored)
+            if stored.key not in passed:
+                compiled.held.append(stored)
+        compiled.held.extend(constants.values())
+        return compiled

@@ -1,0 +1,46 @@
+"""What one client knows of resident tensors."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Hashable
+
+from . import dtypes
+from . import plait_pb2 as pb
+from .connection import Connection, Exchange
+from .graph import Stored
+
+
+def release_with(holder: object, connection: Connection, session: int, release: pb.Release) -> None:
+    """Releases things of that session when `holder` is collected."""
+    exchange = Exchange(pb.Request(release=release), session)
+    weakref.finalize(holder, connection.post, exchange).atexit = False
+
+
+class Registry:
+    """All handles on one tensor share a record. Records hold the registry, and so keep the cluster open."""
+
+    def __init__(self, connection: Connection) -> None:
+        self.connection = connection
+        self.changes = 0  # counts the updates of records
+        self._lock = threading.Lock()
+        self._records: weakref.WeakValueDictionary[Hashable, Stored] = weakref.WeakValueDictionary()
+
+    def find(self, key: Hashable) -> Stored | None:
+        return self._records.get(key)
+
+    def note(self, tensor: pb.Tensor) -> Stored:
+        """Takes in what the coordinator says of a resident."""
+        session = self.connection.session
+        key = tensor.name or (session, tensor.id)
+        with self._lock:
+            stored = self._records.get(key)
+            if stored is None:
+                stored = self._records[key] = Stored(self, key, tensor.name, tensor.id, session)
+                if not tensor.name:
+                    release_with(stored, self.connection, session, pb.Release(residents=[tensor.id]))
+            stored.shape = tuple(tensor.shape)
+            stored.dtype = dtypes.FROM_WIRE[tensor.dtype]
+            self.changes += 1
+        return stored

@@ -1,0 +1,231 @@
+"""One job on its way: its arguments going out, and its outputs coming back."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from . import arrays, dtypes, shapes
+from . import plait_pb2 as pb
+from .arrays import Array, Bytes, Payload
+from .connection import Connection, Exchange
+from .dtypes import DType
+from .errors import Error, invalid
+from .graph import type_text
+from .progress import Progress
+from .residents import Registry
+from .shapes import Shape
+from .tensor import Resident
+
+_INLINE_BYTES = 1 << 20
+_DOWNLOAD_WINDOW = 8  # chunks; half of it is asked for at a time
+
+
+def check_target(target: Array, dtype: DType, shape: Shape) -> None:
+    fits = len(shape) == target.ndim and not any(map(shapes.differ, shape, target.shape))
+    if not fits or dtypes.native(target.dtype) != dtype:
+        given = type_text(dtypes.native(target.dtype), target.shape)
+        raise invalid(f"out is {given}, and the result is {type_text(dtype, shape)}")
+
+
+class Run(Exchange):
+    """`payloads` are the arguments, by the index of the input. `targets` may give an array per output."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        request: pb.Request,
+        session: int | None,
+        payloads: Sequence[tuple[int, Payload]],
+        targets: Sequence[Array | None] = (),
+    ) -> None:
+        super().__init__(request, session)
+        self.outputs: list[Any] = []  # arrays, and handles on those that are kept
+        self.result: pb.Result | None = None
+        self._registry = registry
+        self._targets = targets
+        self._progress: Progress | None = None
+        self._missing_bytes = 0
+        self._credits = 0
+        self._upload: Iterator[tuple[pb.Request, Bytes]] | None = None
+        self._uploaded: threading.Event | None = None
+        streamed = self._add_arguments(payloads)
+        if streamed:
+            self.is_streamed = True
+            self._upload = _chunks(streamed)
+            self._uploaded = threading.Event()
+            self._missing_bytes = sum(payload.nbytes for _, payload in streamed)
+            self._progress = Progress("sending", self._missing_bytes)
+
+    def _add_arguments(self, payloads: Sequence[tuple[int, Payload]]) -> list[tuple[int, Payload]]:
+        """Gives those that do not fit in the request."""
+        streamed = []
+        room = _INLINE_BYTES
+        arguments = self.request.run.arguments
+        for index, payload in payloads:
+            if payload.nbytes <= room:
+                room -= payload.nbytes
+                arguments.append(arrays.to_bytes(payload))
+            else:
+                arguments.append(b"")
+                streamed.append((index, payload))
+        return streamed
+
+    def wait_for_upload(self) -> None:
+        if self._uploaded:
+            self._uploaded.wait()
+
+    def cancel(self) -> None:
+        self._registry.connection.cancel(self)
+
+    def end(self, error: Error | None = None) -> None:
+        self._upload = None
+        if self._progress:
+            self._progress.clear()
+        super().end(error)
+        if self._uploaded:
+            self._uploaded.set()
+
+    def receive(self, connection: Connection, reply: pb.Reply, payload: Bytes) -> None:
+        body = reply.WhichOneof("body")
+        try:
+            if body == "result":
+                self._take_result(connection, reply.result)
+            elif body == "chunk":
+                self._take_chunk(connection, reply.chunk, payload)
+            elif body == "credit":
+                self._send_chunks(connection, reply.credit.chunks)
+        except (Error, MemoryError) as error:
+            connection.cancel(self)
+            self.end(error if isinstance(error, Error) else Error("out_of_memory", f"the client: {error}"))
+
+    def _send_chunks(self, connection: Connection, count: int) -> None:
+        assert self._progress and self._uploaded
+        while count and self._upload and not self.is_cancelled:
+            request, data = next(self._upload)
+            connection.send(self.id, request, data)
+            count -= 1
+            self._missing_bytes -= len(data)
+            self._progress.advance(len(data))
+            if not self._missing_bytes:
+                self._upload = None
+                self._progress.clear()
+                self._uploaded.set()
+
+    def _take_result(self, connection: Connection, result: pb.Result) -> None:
+        self.result = result
+        for tensor in result.updated:
+            self._registry.note(tensor)
+        if not result.explanation:
+            self.outputs = [self._make_output(index, tensor) for index, tensor in enumerate(result.outputs)]
+        if not result.streamed:
+            self.end()
+            return
+        self._missing_bytes = sum(x.nbytes for x in self.outputs if not isinstance(x, Resident))
+        self._progress = Progress("receiving", self._missing_bytes)
+        self._ask_for_chunks(connection)
+
+    def _make_output(self, index: int, tensor: pb.Tensor) -> Array | Resident:
+        if tensor.id:
+            return Resident(self._registry.note(tensor))
+        dtype, shape, data = dtypes.FROM_WIRE[tensor.dtype], tuple(tensor.shape), tensor.data
+        target = self._targets[index] if self._targets else None
+        if target is None:
+            return np.ndarray(shape, dtype, data).copy() if data else np.empty(shape, dtype)
+        check_target(target, dtype, shape)
+        if data:
+            arrays.write(target, 0, data)
+        return target
+
+    def _ask_for_chunks(self, connection: Connection) -> None:
+        is_low = self._credits <= _DOWNLOAD_WINDOW // 2
+        if is_low and self._missing_bytes > self._credits * arrays.CHUNK_BYTES and not self.is_cancelled:
+            chunks = _DOWNLOAD_WINDOW - self._credits
+            connection.send(self.id, pb.Request(credit=pb.Credit(chunks=chunks)))
+            self._credits += chunks
+
+    def _take_chunk(self, connection: Connection, chunk: pb.Chunk, data: Bytes) -> None:
+        if self.is_cancelled:
+            return
+        assert self._progress
+        arrays.write(self.outputs[chunk.tensor], chunk.offset, data)
+        self._progress.advance(len(data))
+        self._missing_bytes -= len(data)
+        self._credits -= 1
+        if self._missing_bytes:
+            self._ask_for_chunks(connection)
+        else:
+            self.end()
+
+
+def _chunks(payloads: list[tuple[int, Payload]]) -> Iterator[tuple[pb.Request, Bytes]]:
+    for index, payload in payloads:
+        offset = 0
+        for data in arrays.chunks(payload):
+            yield pb.Request(chunk=pb.Chunk(tensor=index, offset=offset)), data
+            offset += len(data)
+
+
+class Future:
+    """A job that was submitted. It goes on whether or not anyone waits for it."""
+
+    def __init__(self, run: Run, arrange: Callable[[list[Any]], Any]) -> None:
+        self._run = run
+        self._arrange = arrange
+
+    def done(self) -> bool:
+        return self._run.has_ended
+
+    def result(self, timeout: float | None = None) -> Any:
+        """What `run` would give. A timeout raises an error, and does not cancel the job."""
+        self._wait(timeout)
+        return self._arrange(self._run.outputs)
+
+    def cancel(self) -> bool:
+        """Asks the cluster to stop the job; False if it has ended. `result` tells which came first."""
+        if self.done():
+            return False
+        self._run.cancel()
+        return True
+
+    def report(self) -> dict[str, Any]:
+        """How the job ran, once it has."""
+        self._wait(None)
+        assert self._run.result is not None
+        report = self._run.result.report
+        fields = {field.name: getattr(report, field.name) for field in report.DESCRIPTOR.fields}
+        return {**fields, "collectives": dict(report.collectives), "transport": report.transport or None}
+
+    def _wait(self, timeout: float | None) -> None:
+        try:
+            has_ended = self._run.wait(
+                None if timeout is None else min(max(timeout, 0), threading.TIMEOUT_MAX)
+            )
+        except KeyboardInterrupt:
+            self.cancel()
+            raise
+        if not has_ended:
+            raise Error("timeout", f"the job has not ended after {timeout:g} s; it goes on")
+        self._run.check()
+
+
+def finish(connection: Connection, run: Run) -> list[Any]:
+    """Runs a job and gives its outputs."""
+    connection.call(run)
+    run.check()
+    outputs, run.outputs = run.outputs, []
+    return outputs
+
+
+def launch(connection: Connection, run: Run, arrange: Callable[[list[Any]], Any]) -> Future:
+    """Returns once the job's arrays have been read, so that the caller may change them."""
+    try:
+        connection.post(run)
+        run.wait_for_upload()
+    except BaseException:
+        run.cancel()
+        raise
+    return Future(run, arrange)
