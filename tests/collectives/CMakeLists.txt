@@ -1,0 +1,29 @@
+add_library(collectives_suite STATIC suite.c)
+target_link_libraries(collectives_suite PUBLIC plait_collectives Threads::Threads)
+
+# It needs a GPU or the emulation, whose folders register it.
+add_executable(nccl_collectives nccl_main.c)
+target_link_libraries(nccl_collectives PRIVATE collectives_suite)
+
+if(NOT PLAIT_SERVICE)
+  return()
+endif()
+
+add_executable(mpi_collectives mpi_main.c)
+target_link_libraries(mpi_collectives PRIVATE collectives_suite plait_mpi)
+
+# mpi_collectives_test(NAME ranks [arguments...]) runs the suite under mpirun.
+function(mpi_collectives_test name ranks)
+  add_test(NAME ${name}
+    COMMAND ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1
+      --mca btl self,vader -n ${ranks} $<TARGET_FILE:mpi_collectives> ${ARGN})
+  # Open MPI never frees much of what it allocates.
+  set_tests_properties(${name} PROPERTIES TIMEOUT 300 ENVIRONMENT_MODIFICATION ASAN_OPTIONS=set:detect_leaks=0)
+endfunction()
+
+foreach(ranks 1 2 5)
+  mpi_collectives_test(collectives_mpi_${ranks} ${ranks})
+endforeach()
+mpi_collectives_test(collectives_staged_3 3 --staged)
+mpi_collectives_test(collectives_mpi_long 2 --long)
+set_tests_properties(collectives_mpi_long PROPERTIES LABELS slow)
