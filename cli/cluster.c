@@ -7,6 +7,7 @@
 #include "backends/devices.h"
 #include "cli/stop.h"
 #include "cli/supervisor.h"
+#include "core/log.h"
 
 enum {
     WORKER_LIMIT = 1024 // on one machine; more is a slip of the finger that would bring it down
@@ -126,6 +127,8 @@ ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *con
         command_fail(&error);
     stop_request();
     pthread_join(thread, NULL);
+    if (!has_failed && !host.was_ready && if_stopped != STATUS_DONE)
+        log_line(LOG_ERROR, "interrupted");
     if (!options->launcher) {
         // Ranks that have not joined would not hear of the end, and would complain that nobody answers.
         if (coordinator_ready_workers(host.coordinator) < options->workers)

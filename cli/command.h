@@ -3,6 +3,7 @@
 
 #include "cli/launcher.h"
 #include "cli/options.h"
+#include "client/session.h"
 
 typedef enum {
     STATUS_DONE,
@@ -10,7 +11,7 @@ typedef enum {
     STATUS_USAGE,
 } ExitStatus;
 
-typedef struct {
+typedef struct Command {
     const char *name;
     const char *summary;
     const char *usage;    // what follows the name
@@ -19,15 +20,18 @@ typedef struct {
     const Option *tables[4];
     int least_operands;
     int most_operands;
-    OperandHook first_operand;                      // optional
-    void (*print_help)(const Arguments *arguments); // optional; adds to the details
+    OperandHook first_operand;   // optional
+    void (*print_details)(void); // optional; adds to the details
+    // Optional; prints other help instead, and gives true, if the operands ask for that.
+    bool (*print_operand_help)(const struct Command *command, const Arguments *arguments);
     bool spans_ranks; // under a launcher, rank 0 alone runs it, and the other ranks wait to work for it
 
     // Reports its own failure. `launcher` is NULL unless the command spans ranks and a launcher started it.
     ExitStatus (*run)(const Arguments *arguments, Launcher *launcher);
 } Command;
 
-extern const Command serve_command, worker_command;
+extern const Command run_command, explain_command, serve_command, worker_command, status_command,
+    devices_command, put_command, get_command, ls_command, rm_command;
 
 // --connect and --key.
 extern const Option connect_options[];
@@ -37,6 +41,19 @@ const char *command_named_address(const Arguments *arguments);
 
 // The same, else the default address.
 const char *command_address(const Arguments *arguments);
+
+// --json, for listings.
+extern const Option listing_options[];
+
+// Makes signals interrupt the session's waits, so that the command can clean up.
+MUST_CHECK bool command_catch_signals(Error *error);
+
+// Comes after command_catch_signals.
+MUST_CHECK Session *command_open_session(const char *address, Error *error);
+
+// Connects to the command's address and calls `act`. Reports a failure of either.
+typedef bool (*SessionAction)(Session *session, const Arguments *arguments, Arena *arena, Error *error);
+ExitStatus command_with_session(const Arguments *arguments, SessionAction act);
 
 // These print the error and return their status.
 ExitStatus command_fail(const Error *error);

@@ -7,7 +7,9 @@
 #include "cli/spelling.h"
 #include "core/numbers.h"
 
-static const Command *const commands[] = {&serve_command, &worker_command};
+static const Command *const commands[] = {&run_command,    &explain_command, &serve_command, &worker_command,
+                                          &status_command, &devices_command, &put_command,   &get_command,
+                                          &ls_command,     &rm_command};
 
 static const Option help_options[] = {{"help", OPTION_FLAG, NULL, "show this help", 'h'}, {0}};
 
@@ -26,12 +28,14 @@ static void print_overview(FILE *stream) {
 }
 
 static void print_help(const Command *command, const Arguments *arguments) {
+    if (command->print_operand_help && command->print_operand_help(command, arguments))
+        return;
     printf("plait %s: %s\n\nusage: plait %s %s\n", command->name, command->summary, command->name,
            command->usage);
     if (command->details)
         printf("\n%s", command->details);
-    if (command->print_help)
-        command->print_help(arguments);
+    if (command->print_details)
+        command->print_details();
     puts("\noptions:");
     arguments_print_options(arguments);
     printf("\nexamples:\n%s", command->examples);
@@ -68,9 +72,11 @@ static bool check_usage(const Command *command, const Arguments *arguments, Erro
 static ExitStatus parse_and_run(const Command *command, char *const *words, bool wants_help,
                                 Launcher *launcher) {
     Arguments arguments = {0};
-    for (size_t i = 0; i < COUNT_OF(command->tables) && command->tables[i]; i++)
-        arguments_add_table(&arguments, command->tables[i]);
     arguments_add_table(&arguments, help_options);
+    for (size_t i = COUNT_OF(command->tables); i-- > 0;) {
+        if (command->tables[i])
+            arguments_add_table(&arguments, command->tables[i]);
+    }
     Error error;
     ExitStatus status = STATUS_DONE;
     bool parsed = arguments_parse(&arguments, words, command->first_operand, &error);

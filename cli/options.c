@@ -16,7 +16,9 @@ void arguments_add_table(Arguments *arguments, const Option *table) {
     while (arguments->tables[count])
         count++;
     assert(count + 1 < OPTION_TABLE_LIMIT);
-    arguments->tables[count] = table;
+    memmove((void *)(arguments->tables + 1), (void *)arguments->tables,
+            (size_t)count * sizeof(const Option *));
+    arguments->tables[0] = table;
 }
 
 // Names match with '_' for '-' too, which is how Python and job files spell attributes.
@@ -156,6 +158,21 @@ const Option *arguments_any_of(const Arguments *arguments, const Option *table) 
     for (; table->name; table++) {
         if (arguments_find(arguments, table->name))
             return table;
+    }
+    return NULL;
+}
+
+int arguments_count(const Arguments *arguments, const char *name) {
+    int count = 0;
+    for (int i = 0; i < arguments->given.count; i++)
+        count += strcmp(arguments->given.items[i].option->name, name) == 0;
+    return count;
+}
+
+const char *arguments_nth_text(const Arguments *arguments, const char *name, int position) {
+    for (int i = 0; i < arguments->given.count; i++) {
+        if (strcmp(arguments->given.items[i].option->name, name) == 0 && position-- == 0)
+            return arguments->given.items[i].text;
     }
     return NULL;
 }

@@ -46,6 +46,7 @@ struct Arguments {
     LIST(const char *) operands;
 };
 
+// Help lists the table before those that were added earlier.
 void arguments_add_table(Arguments *arguments, const Option *table);
 
 // Options and operands may come in any order, and "--" ends the options. `hook` may be NULL.
@@ -56,6 +57,10 @@ const GivenOption *arguments_find(const Arguments *arguments, const char *name);
 
 // The first option given of those in a table, or NULL.
 const Option *arguments_any_of(const Arguments *arguments, const Option *table);
+
+// Of an option that may be given several times.
+int arguments_count(const Arguments *arguments, const char *name);
+const char *arguments_nth_text(const Arguments *arguments, const char *name, int position);
 
 const char *arguments_text(const Arguments *arguments, const char *name, const char *fallback);
 int64_t arguments_number(const Arguments *arguments, const char *name, int64_t fallback);

@@ -65,8 +65,11 @@ static void add_variable(Launch *launch, const char *variable) {
 }
 
 static void add_mpirun(Launch *launch, const Ranks *ranks) {
-    static const char *const words[] = {
-        "mpirun", "--quiet", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n"};
+    const char *log_level = getenv("PLAIT_LOG");
+    add_word(launch, "mpirun");
+    if (!log_level || strcmp(log_level, "debug") != 0)
+        add_word(launch, "--quiet"); // else a page about mpirun follows a worker's one line
+    static const char *const words[] = {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         add_word(launch, words[i]);
     add_word(launch, format(launch, "%d", ranks->count));
@@ -161,7 +164,8 @@ bool ranks_have_ended(Ranks *ranks, Error *how) {
     if (WIFSIGNALED(status))
         error_set(how, ERROR_UNAVAILABLE, "%s was ended by signal %d", who, WTERMSIG(status));
     else
-        error_set(how, ERROR_UNAVAILABLE, "%s exited with status %d", who, WEXITSTATUS(status));
+        error_set(how, ERROR_UNAVAILABLE, "%s exited with status %d%s", who, WEXITSTATUS(status),
+                  ranks->count > 1 ? " (PLAIT_LOG=debug shows its own messages)" : "");
     return true;
 }
 

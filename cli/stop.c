@@ -9,7 +9,6 @@
 
 #include "core/clock.h"
 #include "core/numbers.h"
-#include "core/wakeup.h"
 
 static const double owner_check_seconds = 0.1;
 
@@ -17,15 +16,21 @@ static const double owner_check_seconds = 0.1;
 // start threads before `main` could block anything in them.
 static struct {
     Wakeup requested;
+    Wakeup demanded; // the request came from outside
     pid_t owner;
     double grace_seconds;
     int status;
 } stop;
 
+static void demand(void) {
+    wakeup_ring(&stop.requested);
+    wakeup_ring(&stop.demanded);
+}
+
 static void handle_signal(int number) {
     (void)number;
     int saved = errno;
-    stop_request();
+    demand();
     errno = saved;
 }
 
@@ -33,7 +38,7 @@ bool stop_catch_signals(Error *error) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     if (stop.requested.write_end != 0)
         return true;
-    if (!wakeup_open(&stop.requested, error))
+    if (!wakeup_open(&stop.demanded, error) || !wakeup_open(&stop.requested, error))
         return false;
     for (size_t i = 0; i < COUNT_OF(numbers); i++) {
         struct sigaction action = {0};
@@ -62,8 +67,8 @@ void stop_wait_forever(void) {
         continue;
 }
 
-int stop_descriptor(void) {
-    return stop.requested.read_end;
+const Wakeup *stop_wakeup(void) {
+    return &stop.requested;
 }
 
 static bool start_detached(void *(*function)(void *), Error *error) {
@@ -95,7 +100,7 @@ static void *watch_owner(void *unused) {
     bool is_parent = getppid() == stop.owner;
     while (!stop_wait(owner_check_seconds)) {
         if (is_parent ? getppid() != stop.owner : !is_alive(stop.owner))
-            stop_request();
+            demand();
     }
     return unused;
 }
@@ -109,7 +114,8 @@ bool stop_with_owner(pid_t owner, Error *error) {
 
 static void *enforce(void *unused) {
     (void)unused;
-    stop_wait_forever();
+    while (!wakeup_wait(&stop.demanded, 3600))
+        continue;
     double deadline = clock_seconds() + stop.grace_seconds;
     while (clock_seconds() < deadline)
         clock_sleep(0.05);

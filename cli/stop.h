@@ -3,7 +3,7 @@
 
 #include <sys/types.h>
 
-#include "core/error.h"
+#include "core/wakeup.h"
 
 // From now on SIGINT, SIGTERM and SIGHUP only request a stop. Comes before the other functions.
 MUST_CHECK bool stop_catch_signals(Error *error);
@@ -14,11 +14,11 @@ void stop_request(void);
 bool stop_wait(double seconds);
 void stop_wait_forever(void);
 
-// Readable once a stop has been requested.
-int stop_descriptor(void);
+// Rung once a stop has been requested.
+const Wakeup *stop_wakeup(void);
 
 // Requests a stop when that process ends. Fails if there is none.
 MUST_CHECK bool stop_with_owner(pid_t owner, Error *error);
 
-// Ends the process that long after a stop is requested, for when its main thread cannot be told.
+// Ends the process that long after a signal or the owner's death, for when its main thread cannot be told.
 MUST_CHECK bool stop_enforce(double grace_seconds, int status, Error *error);

@@ -1,0 +1,8 @@
+// Runs a submission to its end, with a line on the terminal while a long transfer is under way.
+#pragma once
+
+#include "client/session.h"
+
+// Gives the call once it has succeeded; an interrupt cancels the job. `label` says what is being moved, or is
+// NULL to show nothing.
+MUST_CHECK Call *submit_and_wait(Session *session, Submission submission, const char *label, Error *error);

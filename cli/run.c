@@ -1,0 +1,113 @@
+// plait run: one op or a job file, on a private cluster or on a coordinator's.
+#include <limits.h>
+#include <stdio.h>
+
+#include "cli/destinations.h"
+#include "cli/errand.h"
+#include "cli/listing.h"
+#include "cli/op_line.h"
+#include "cli/progress.h"
+
+static const Option options[] = {
+    {"output", OPTION_TEXTS, "FILE", "one for each output, or one .npz or .safetensors for all", 'o'},
+    {"keep", OPTION_TEXTS, "NAME", "keep an output as a resident tensor"},
+    {"json", OPTION_FLAG, NULL, "print the job's report as JSON"},
+    {"quiet", OPTION_FLAG, NULL, "print no progress and no summary", 'q'},
+    {0},
+};
+
+typedef struct {
+    Errand errand;
+    Destinations destinations;
+} Run;
+
+// "matmul -> f32[512, 512] on 2 workers in 8.1 ms, 33.1 GFLOP/s; 1 all_reduce over mpi"
+static void print_summary(const Job *job, const Plait__Result *result) {
+    const Plait__Report *report = result->report;
+    if (job->message->n_nodes == 1)
+        fputs(job->message->nodes[0]->op, stderr);
+    else
+        fprintf(stderr, "%zu ops", job->message->n_nodes);
+    const Plait__Tensor *first = result->n_outputs > 0 ? result->outputs[0] : NULL;
+    TensorType type;
+    Error ignored;
+    if (first && tensor_type_make(&type, first->dtype, (int64_t)first->n_shape, first->shape, &ignored))
+        fprintf(stderr, " -> %s%s", tensor_type_text(&type).chars, result->n_outputs > 1 ? ", ..." : "");
+    if (report->workers > 0)
+        fprintf(stderr, " on %u worker%s", report->workers, report->workers == 1 ? "" : "s");
+    fprintf(stderr, " in %s", seconds_text(report->seconds).chars);
+    double speed = report->seconds > 0 ? job->operations / report->seconds / 1e9 : 0;
+    if (speed >= 0.05)
+        fprintf(stderr, ", %.1f GFLOP/s", speed);
+    for (size_t i = 0; i < report->n_collectives; i++)
+        fprintf(stderr, "%s %u %s", i ? "," : ";", report->collectives[i]->value,
+                report->collectives[i]->key);
+    if (*report->transport)
+        fprintf(stderr, " over %s", report->transport);
+    fputc('\n', stderr);
+}
+
+static bool submit(Session *session, void *context, Error *error) {
+    Run *run = context;
+    const Job *job = &run->errand.job;
+    const Arguments *arguments = run->errand.arguments;
+    bool is_quiet = arguments_find(arguments, "quiet") != NULL;
+    Submission submission = {
+        .job = job->message, .arguments = job->arguments.items, .sinks = run->destinations.sinks};
+    Call *call = submit_and_wait(session, submission, is_quiet ? NULL : "tensors", error);
+    const Plait__Result *result = call ? call_result(call) : NULL;
+    bool done = result && destinations_commit(&run->destinations, result, error);
+    if (done && result->report && arguments_find(arguments, "json"))
+        done = json_print_take(json_from_message(&result->report->base), error);
+    else if (done && result->report && !is_quiet)
+        print_summary(job, result);
+    call_destroy(call);
+    // Now, because a worker that is deep in a kernel may end this process before it returns.
+    destinations_release(&run->destinations);
+    return done;
+}
+
+static ExitStatus open_outputs_and_submit(Run *run) {
+    Job *job = &run->errand.job;
+    Error error;
+    if (!destinations_assign(job->message, run->errand.arguments, &error))
+        return command_misuse(&error);
+    if (!destinations_open(&run->destinations, job->message, &job->arena, &error))
+        return command_fail(&error);
+    if (arguments_find(run->errand.arguments, "json") && destinations_use_stdout(&run->destinations)) {
+        error_set(&error, ERROR_INVALID, "--json cannot apply when a tensor goes to standard output");
+        return command_misuse(&error);
+    }
+    return errand_perform(&run->errand, submit, run);
+}
+
+static ExitStatus run_job(const Arguments *arguments, Launcher *launcher) {
+    Run run = {{arguments, launcher}};
+    ExitStatus status = errand_prepare(&run.errand);
+    if (status == STATUS_DONE)
+        status = open_outputs_and_submit(&run);
+    destinations_release(&run.destinations);
+    job_release(&run.errand.job);
+    return status;
+}
+
+const Command run_command = {
+    .name = "run",
+    .summary = "run an op or a job file",
+    .usage = "OP TENSOR... -o FILE [options] | JOB.json [options]",
+    .details = "A TENSOR is an .npy file, FILE:NAME in an .npz or .safetensors file, or a resident's name.\n"
+               "Without --connect, a private cluster starts on this machine, or on a launcher's ranks.\n",
+    .examples =
+        "  plait run matmul a.npy b.npy -o c.npy\n"
+        "  plait run attention q.npy k.npy v.npy --causal -o o.npy --workers 2\n"
+        "  plait run matmul x.npy model.safetensors:w --transpose-b -o y.npy --connect tcp://host:7440\n"
+        "  mpirun -n 4 plait run job.json\n",
+    .tables = {options, connect_options, cluster_options, worker_options},
+    .least_operands = 1,
+    .most_operands = INT_MAX,
+    .first_operand = op_line_add_options,
+    .print_details = op_line_print_ops,
+    .print_operand_help = op_line_print_help,
+    .spans_ranks = true,
+    .run = run_job,
+};
