@@ -6,11 +6,11 @@
 namespace {
 
 constexpr int LANE_COLUMNS = ATTENTION_MERGE_COLUMNS / WARP_SIZE;
+constexpr int MAX_THREADS = ATTENTION_MERGE_MAX_WARPS * WARP_SIZE;
 
 // The grid is [rows of all matrices, tiles of columns].
 template <typename Number>
-__global__ void __launch_bounds__(ATTENTION_MERGE_MAX_WARPS *WARP_SIZE)
-    attention_merge(const AttentionArguments given) {
+__global__ void __launch_bounds__(MAX_THREADS, 1) attention_merge(const AttentionArguments given) {
     __shared__ Number warp_sums[ATTENTION_MERGE_MAX_WARPS][ATTENTION_MERGE_COLUMNS];
     int lane = int(threadIdx.x) % WARP_SIZE;
     int warp = int(threadIdx.x) / WARP_SIZE;
