@@ -27,29 +27,40 @@ bool cuda_check(cudaError_t status, const char *doing, Error *error) {
     return FAIL(error, error_code(status), "cannot %s: CUDA says: %s", doing, cudaGetErrorString(status));
 }
 
+bool cuda_check_allocation(const CudaBackend *cuda, cudaError_t status, int64_t bytes, Error *error) {
+    if (cuda_check(status, "allocate", error))
+        return true;
+    if (error->code == ERROR_OUT_OF_MEMORY)
+        error_set(error, ERROR_OUT_OF_MEMORY, "cuda:%d has no room for %s", cuda->base.device_index,
+                  bytes_text(bytes).chars);
+    return false;
+}
+
+cudaError_t cuda_scratch_trim(CudaBackend *cuda) {
+    cudaGetLastError(); // the allocation that failed
+    cudaError_t status = cudaStreamSynchronize(cuda->stream);
+    return status == cudaSuccess ? cudaMemPoolTrimTo(cuda->pool, 0) : status;
+}
+
 void *cuda_scratch_allocate(CudaBackend *cuda, int64_t bytes, Error *error) {
     void *address = NULL;
     size_t size = (size_t)max_i64(bytes, 1);
     cudaError_t status = cudaMallocFromPoolAsync(&address, size, cuda->pool, cuda->stream);
-    if (status == cudaErrorMemoryAllocation) {
-        // What queued work still holds comes free when that is done.
-        cudaGetLastError();
-        status = cudaStreamSynchronize(cuda->stream);
-        if (status == cudaSuccess)
-            status = cudaMemPoolTrimTo(cuda->pool, 0);
-        if (status == cudaSuccess)
-            status = cudaMallocFromPoolAsync(&address, size, cuda->pool, cuda->stream);
-    }
-    if (cuda_check(status, "allocate", error))
-        return address;
-    if (error->code == ERROR_OUT_OF_MEMORY)
-        error_set(error, ERROR_OUT_OF_MEMORY, "cuda:%d has no room for %s", cuda->base.device_index,
-                  bytes_text(bytes).chars);
-    return NULL;
+    if (status == cudaErrorMemoryAllocation && cuda_scratch_trim(cuda) == cudaSuccess)
+        status = cudaMallocFromPoolAsync(&address, size, cuda->pool, cuda->stream);
+    return cuda_check_allocation(cuda, status, bytes, error) ? address : NULL;
 }
 
 void cuda_scratch_free(CudaBackend *cuda, void *address) {
     // This fails only on a lost device, which the next call reports.
     if (address)
         cudaFreeAsync(address, cuda->stream);
+}
+
+bool cuda_scratch_operand(CudaBackend *cuda, Operand *operand, int64_t elements, Buffer *buffer,
+                          Error *error) {
+    buffer->size = elements * dtype_size(operand->dtype);
+    buffer->address = cuda_scratch_allocate(cuda, buffer->size, error);
+    operand->buffer = buffer;
+    return buffer->address != NULL;
 }

@@ -23,7 +23,7 @@ typedef struct {
     int compute_capability; // 90 for 9.0
     int multiprocessors;
     int shared_bytes_limit; // the most shared memory that a block may ask for
-    cudaMemPool_t pool;
+    cudaMemPool_t pool;     // of scratch memory
     CudaBlas *blas;
     CudaStaging *staging;
     CudaFault *fault;
@@ -33,8 +33,20 @@ typedef struct {
 // the call; the errors after which CUDA refuses all further work are ERROR_UNAVAILABLE.
 MUST_CHECK bool cuda_check(cudaError_t status, const char *doing, Error *error);
 
+// Like cuda_check, for an allocation of `bytes`.
+MUST_CHECK bool cuda_check_allocation(const CudaBackend *cuda, cudaError_t status, int64_t bytes,
+                                      Error *error);
+
+// Waits for the queued work, and gives the pool's idle memory back to the device.
+cudaError_t cuda_scratch_trim(CudaBackend *cuda);
+
 // Device memory from the pool, aligned to 256 bytes, for the work that is queued from now on.
 MUST_CHECK void *cuda_scratch_allocate(CudaBackend *cuda, int64_t bytes, Error *error);
 
 // Gives it back once the work queued so far is done. Null-safe.
 void cuda_scratch_free(CudaBackend *cuda, void *address);
+
+// Makes `operand`, whose dtype and layout are set, refer to new scratch memory of `elements`, which `buffer`
+// describes.
+MUST_CHECK bool cuda_scratch_operand(CudaBackend *cuda, Operand *operand, int64_t elements, Buffer *buffer,
+                                     Error *error);

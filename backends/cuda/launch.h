@@ -3,7 +3,10 @@
 
 #ifdef __cplusplus
 #include <cuda_runtime_api.h>
+#define C_LINKAGE extern "C"
 extern "C" {
+#else
+#define C_LINKAGE
 #endif
 
 #include "backends/cuda/device.h"

@@ -1,0 +1,198 @@
+// The CUDA backend's driver: opens a GPU, holds its memory, and passes each kernel to the file for its kind.
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "backends/cuda/attention.h"
+#include "backends/cuda/blas.h"
+#include "backends/cuda/gather.h"
+#include "backends/cuda/map.h"
+#include "backends/cuda/matmul.h"
+#include "backends/cuda/rope.h"
+#include "backends/cuda/rows.h"
+#include "backends/cuda/staging.h"
+#include "core/module.h"
+
+enum {
+    OLDEST_COMPUTE_CAPABILITY = 80
+};
+
+// The pool keeps this much scratch memory between jobs.
+static const uint64_t retained_scratch_bytes = (uint64_t)1 << 30;
+
+// CUDA's current device belongs to the thread, which may serve other backends too.
+static bool enter(const Backend *backend, Error *error) {
+    return cuda_check(cudaSetDevice(backend->device_index), "use the GPU", error);
+}
+
+// Buffers are plain allocations, which NCCL can reach from any peer. The worker keeps those it is done with.
+static Buffer *cuda_allocate(Backend *backend, int64_t size, Error *error) {
+    CudaBackend *cuda = (CudaBackend *)backend;
+    if (!enter(backend, error))
+        return NULL;
+    Buffer *buffer = malloc(sizeof *buffer);
+    if (!buffer) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    buffer->size = size;
+    cudaError_t status = cudaMalloc(&buffer->address, (size_t)size);
+    if (status == cudaErrorMemoryAllocation && cuda_scratch_trim(cuda) == cudaSuccess)
+        status = cudaMalloc(&buffer->address, (size_t)size);
+    if (cuda_check_allocation(cuda, status, size, error))
+        return buffer;
+    free(buffer);
+    return NULL;
+}
+
+// These calls fail only on a lost device, which the next call that can fail reports.
+static void cuda_free(Backend *backend, Buffer *buffer) {
+    cudaSetDevice(backend->device_index);
+    cudaStreamSynchronize(((CudaBackend *)backend)->stream);
+    cudaFree(buffer->address);
+    free(buffer);
+}
+
+static bool cuda_write(Backend *backend, Buffer *buffer, int64_t offset, const void *bytes, int64_t size,
+                       Error *error) {
+    return enter(backend, error) &&
+           cuda_upload((CudaBackend *)backend, (char *)buffer->address + offset, bytes, size, error);
+}
+
+static bool cuda_wait(Backend *backend, Error *error) {
+    CudaBackend *cuda = (CudaBackend *)backend;
+    return enter(backend, error) &&
+           cuda_check(cudaStreamSynchronize(cuda->stream), "finish the GPU's work", error) &&
+           cuda_check_gathers(cuda, error);
+}
+
+static bool cuda_read(Backend *backend, Buffer *buffer, int64_t offset, void *bytes, int64_t size,
+                      Error *error) {
+    CudaBackend *cuda = (CudaBackend *)backend;
+    if (size == 0)
+        return cuda_wait(backend, error);
+    return enter(backend, error) &&
+           cuda_download(cuda, bytes, (char *)buffer->address + offset, size, error) &&
+           cuda_check_gathers(cuda, error);
+}
+
+static bool cuda_dispatch(Backend *backend, const Kernel *kernel, Error *error) {
+    static bool (*const kinds[KERNEL_KIND_COUNT])(CudaBackend *, const Kernel *, Error *) = {
+        [KERNEL_MAP] = cuda_map,       [KERNEL_ROWS] = cuda_rows,           [KERNEL_MATMUL] = cuda_matmul,
+        [KERNEL_GATHER] = cuda_gather, [KERNEL_ATTENTION] = cuda_attention, [KERNEL_ROPE] = cuda_rope,
+    };
+    return enter(backend, error) && kinds[kernel->kind]((CudaBackend *)backend, kernel, error);
+}
+
+static MemoryFigures cuda_memory(Backend *backend) {
+    Error ignored;
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    if (!enter(backend, &ignored) ||
+        !cuda_check(cudaMemGetInfo(&free_bytes, &total_bytes), "measure memory", &ignored))
+        return (MemoryFigures){0};
+    return (MemoryFigures){.total = (int64_t)total_bytes, .free = (int64_t)free_bytes};
+}
+
+static void cuda_close(Backend *backend) {
+    CudaBackend *cuda = (CudaBackend *)backend;
+    if (cuda->stream) {
+        cudaSetDevice(backend->device_index);
+        cudaStreamSynchronize(cuda->stream);
+        cuda_blas_destroy(cuda->blas);
+        cuda_staging_destroy(cuda->staging);
+        if (cuda->fault)
+            cudaFreeHost(cuda->fault);
+        if (cuda->pool)
+            cudaMemPoolDestroy(cuda->pool);
+        cudaStreamDestroy(cuda->stream);
+    }
+    free(cuda);
+}
+
+static int cuda_count(Error *error) {
+    int count = 0;
+    cudaError_t status = cudaGetDeviceCount(&count);
+    if (status == cudaSuccess && count > 0)
+        return count;
+    cudaGetLastError();
+    if (status == cudaErrorInsufficientDriver || status == cudaErrorStubLibrary)
+        error_set(error, ERROR_UNAVAILABLE, "there is no NVIDIA driver, or it is too old for CUDA %d",
+                  CUDART_VERSION / 1000);
+    else if (status == cudaSuccess || status == cudaErrorNoDevice)
+        error_set(error, ERROR_NOT_FOUND, "the NVIDIA driver shows no GPU%s",
+                  getenv("CUDA_VISIBLE_DEVICES") ? " among CUDA_VISIBLE_DEVICES" : "");
+    else
+        error_set(error, ERROR_UNAVAILABLE, "CUDA does not start: %s", cudaGetErrorString(status));
+    return 0;
+}
+
+static bool describe(CudaBackend *cuda, Error *error) {
+    struct cudaDeviceProp properties;
+    if (!cuda_check(cudaGetDeviceProperties(&properties, cuda->base.device_index), "describe the GPU", error))
+        return false;
+    cuda->compute_capability = 10 * properties.major + properties.minor;
+    cuda->multiprocessors = properties.multiProcessorCount;
+    cuda->shared_bytes_limit = (int)properties.sharedMemPerBlockOptin;
+
+    Capabilities *capabilities = &cuda->base.capabilities;
+    *capabilities =
+        (Capabilities){.backend = "cuda", .memory = MEMORY_CUDA, .dtypes = DTYPE_SET_ALL, .threads = 1};
+    snprintf(capabilities->name, sizeof capabilities->name, "%.127s", properties.name);
+    for (size_t i = 0; i < sizeof properties.uuid.bytes; i++)
+        snprintf(&capabilities->identity[2 * i], 3, "%02x", (unsigned char)properties.uuid.bytes[i]);
+    if (cuda->compute_capability < OLDEST_COMPUTE_CAPABILITY)
+        return FAIL(error, ERROR_UNSUPPORTED,
+                    "the %s has compute capability %d.%d, and plait needs 8.0 or later", capabilities->name,
+                    properties.major, properties.minor);
+    return true;
+}
+
+static bool create_pool(CudaBackend *cuda, Error *error) {
+    struct cudaMemPoolProps properties = {.allocType = cudaMemAllocationTypePinned,
+                                          .location = {cudaMemLocationTypeDevice, cuda->base.device_index}};
+    uint64_t threshold = retained_scratch_bytes;
+    cudaError_t status = cudaMemPoolCreate(&cuda->pool, &properties);
+    if (status == cudaSuccess)
+        status = cudaMemPoolSetAttribute(cuda->pool, cudaMemPoolAttrReleaseThreshold, &threshold);
+    return cuda_check(status, "create a memory pool", error);
+}
+
+static bool set_up(CudaBackend *cuda, Error *error) {
+    if (!describe(cuda, error) || !enter(&cuda->base, error) ||
+        !cuda_check(cudaStreamCreateWithFlags(&cuda->stream, cudaStreamNonBlocking), "create a stream",
+                    error) ||
+        !create_pool(cuda, error) ||
+        !cuda_check(cudaHostAlloc((void **)&cuda->fault, sizeof *cuda->fault, cudaHostAllocMapped),
+                    "map host memory", error))
+        return false;
+    *cuda->fault = (CudaFault){0};
+    cuda->base.stream = cuda->stream;
+    cuda->staging = cuda_staging_create(error);
+    if (cuda->staging)
+        cuda->blas = cuda_blas_create(error);
+    return cuda->blas != NULL;
+}
+
+static Backend *cuda_open(const BackendOptions *options, Error *error) {
+    static const BackendFunctions functions = {.close = cuda_close,
+                                               .allocate = cuda_allocate,
+                                               .free = cuda_free,
+                                               .write = cuda_write,
+                                               .read = cuda_read,
+                                               .launch = cuda_dispatch,
+                                               .wait = cuda_wait,
+                                               .memory = cuda_memory};
+    CudaBackend *cuda = calloc(1, sizeof *cuda);
+    if (!cuda) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    cuda->base = (Backend){.functions = &functions, .device_index = options->index};
+    if (set_up(cuda, error))
+        return &cuda->base;
+    error_add_context(error, "cuda:%d", options->index);
+    cuda_close(&cuda->base);
+    return NULL;
+}
+
+MODULE_EXPORT const BackendDriver plait_cuda_driver = {cuda_count, cuda_open};

@@ -1,0 +1,93 @@
+#include "backends/cuda/map.h"
+#include "backends/cuda/tiles.cuh"
+
+template <typename Format, typename Number, int Size>
+__device__ __forceinline__ void load_input(const CudaView &view, const Share &share,
+                                           Number (&numbers)[Size]) {
+    if constexpr (Format::width > 1) {
+        if (view.strides[3] == 0) {
+            Number constant = load_number<Number>(view, share.row.offset_in(view));
+#pragma unroll
+            for (int i = 0; i < Size; i++)
+                numbers[i] = constant;
+            return;
+        }
+    }
+    load_strip<Format>(view, share.in(view, Format::width), numbers);
+}
+
+template <typename Number, int Size, typename Function>
+__device__ __forceinline__ void for_each(Number (&x)[Size], Function function) {
+#pragma unroll
+    for (int i = 0; i < Size; i++)
+        x[i] = function(x[i], i);
+}
+
+// x * sigmoid(gate)
+template <typename Format, typename Number>
+__device__ __forceinline__ Number gated(Number x, Number gate) {
+    Number denominator = 1 + exponential<Format>(-gate);
+    if constexpr (Format::is_coarse)
+        return x * fast_reciprocal(denominator);
+    else
+        return x / denominator;
+}
+
+template <typename Format, typename Number, int Size>
+__device__ __forceinline__ void apply_activation(MapFunction function, Number (&x)[Size]) {
+    constexpr Number half = 0.5;
+    constexpr Number root_of_half = 0.70710678118654752440;
+    constexpr Number root_of_8_over_pi = 1.59576912160573071176;
+    constexpr Number cubic = 0.044715;
+    if (function == MAP_RELU)
+        for_each(x, [](Number value, int) { return value < 0 ? 0 : value; });
+    else if (function == MAP_SILU)
+        for_each(x, [](Number value, int) { return gated<Format>(value, value); });
+    else if (function == MAP_GELU)
+        for_each(x, [=](Number value, int) { return half * value * (1 + erf(value * root_of_half)); });
+    else if (function == MAP_GELU_TANH) // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel
+        for_each(x, [=](Number value, int) {
+            return gated<Format>(value, root_of_8_over_pi * value * (1 + cubic * value * value));
+        });
+}
+
+template <typename Number, int Size>
+__device__ __forceinline__ void apply_operator(MapFunction function, Number (&x)[Size],
+                                               const Number (&y)[Size]) {
+    if (function == MAP_ADD)
+        for_each(x, [&](Number value, int i) { return value + y[i]; });
+    else if (function == MAP_SUB)
+        for_each(x, [&](Number value, int i) { return value - y[i]; });
+    else if (function != MAP_DIV)
+        for_each(x, [&](Number value, int i) { return value * y[i]; });
+    else if constexpr (std::is_floating_point_v<Number>)
+        for_each(x, [&](Number value, int i) { return value / y[i]; });
+}
+
+template <typename Format>
+__global__ void __launch_bounds__(TILE_THREADS) map_kernel(MapArguments map) {
+    using Number = typename Format::Number;
+    constexpr int depth = Format::width == 1 ? MAP_SCALAR_DEPTH : MAP_DEPTH;
+    Share share = find_share(map.tiling, depth);
+    if (share.count == 0)
+        return;
+    Number x[depth * Format::width];
+    load_input<Format>(map.x, share, x);
+    if (map.y.address) {
+        Number y[depth * Format::width];
+        load_input<Format>(map.y, share, y);
+        apply_operator(map.function, x, y);
+        if (map.z.address) {
+            load_input<Format>(map.z, share, y);
+            apply_operator(MAP_ADD, x, y);
+        }
+    } else if constexpr (std::is_floating_point_v<Number>) {
+        apply_activation<Format>(map.function, x);
+    }
+    store_strip<Format>(map.out, share.in(map.out, Format::width), x);
+}
+
+const void *cuda_map_kernel(CudaFormat format) {
+    return choose_format<true>(format,
+                               [](auto chosen) { return kernel_address(map_kernel<decltype(chosen)>); });
+}

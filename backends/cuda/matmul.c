@@ -1,0 +1,68 @@
+#include "backends/cuda/matmul.h"
+
+#include "backends/cuda/panels.h"
+#include "backends/cuda/products.h"
+#include "core/numbers.h"
+
+enum {
+    SKINNY_ROWS = 4,        // beyond this, cuBLAS is quicker
+    SKINNY_MIXED_ROWS = 32, // cuBLAS would need a widened copy of b
+    SKINNY_SHORTEST_K = 256,
+    SKINNY_SHORTEST_SWEEP = 64,
+    MANY_CALLS = 16,
+};
+
+// Below this many multiplications, a launch costs more than the tiled kernel's slowness.
+static const double small_product = 0x1p24;
+
+static const int64_t *dims_of(const Kernel *product, int operand) {
+    return product->operands[operand].layout.shape.dims;
+}
+
+// out' = b' a'
+static Kernel transposed(const Kernel *product) {
+    Kernel result = *product;
+    result.operands[MATMUL_A] = product->operands[MATMUL_B];
+    result.operands[MATMUL_B] = product->operands[MATMUL_A];
+    for (int i = MATMUL_OUT; i <= MATMUL_BIAS; i++)
+        layout_swap_axes(&result.operands[i].layout, 2, 3);
+    return result;
+}
+
+static bool is_skinny(const Kernel *product, SkinnyKind *kind) {
+    const int64_t *a = dims_of(product, MATMUL_A);
+    DType b_dtype = product->operands[MATMUL_B].dtype;
+    bool widens_b = dtype_promote(product->operands[MATMUL_A].dtype, b_dtype) != b_dtype;
+    if (a[2] > (widens_b ? SKINNY_MIXED_ROWS : SKINNY_ROWS) || a[3] < SKINNY_SHORTEST_K ||
+        !cuda_skinny_takes(product, kind))
+        return false;
+    return *kind == SKINNY_DOTS || dims_of(product, MATMUL_B)[3] >= SKINNY_SHORTEST_SWEEP;
+}
+
+static bool suits_blas(const Kernel *product) {
+    const int64_t *out = dims_of(product, MATMUL_OUT);
+    int64_t k = dims_of(product, MATMUL_A)[3];
+    int64_t calls = min_i64(out[0], out[1]);
+    double multiplications = (double)(out[0] * out[1] * out[2] * out[3]) * (double)k;
+    // With an alpha of zero, cuBLAS would not pass on a NaN in a factor.
+    if (k == 0 || k > INT32_MAX || (float)product->matmul.alpha == 0)
+        return false;
+    if (multiplications / (double)calls >= small_product)
+        return true;
+    return calls <= MANY_CALLS && !cuda_panels_need_copies(product);
+}
+
+bool cuda_matmul(CudaBackend *cuda, const Kernel *kernel, Error *error) {
+    const int64_t *dims = dims_of(kernel, MATMUL_OUT);
+    Kernel flipped = transposed(kernel);
+    const Kernel *wide = dims[3] < dims[2] ? &flipped : kernel;
+    SkinnyKind kind;
+    if (is_skinny(wide, &kind))
+        return cuda_skinny_product(cuda, wide, kind, error);
+
+    CudaView out = cuda_view(&kernel->operands[MATMUL_OUT]);
+    const Kernel *row_major = out.strides[2] == 1 && out.strides[3] != 1 ? &flipped : kernel;
+    if (!suits_blas(row_major))
+        return cuda_tiled_product(cuda, row_major, error);
+    return cuda_panels_product(cuda, row_major, error);
+}

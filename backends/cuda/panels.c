@@ -1,0 +1,201 @@
+#include "backends/cuda/panels.h"
+
+#include "backends/cuda/blas.h"
+#include "backends/cuda/map.h"
+#include "backends/cuda/products.h"
+#include "core/numbers.h"
+
+enum {
+    COPIED_OPERANDS = MATMUL_B + 1, // the output and the factors
+    LINE_BYTES = 128,               // the rows of a copy start at multiples of this
+    LARGE_SIDE = 512,               // from which a copy costs less than a slower kernel does
+    PANEL_GRAIN = 128,
+};
+
+static const int64_t scratch_limit = (int64_t)512 << 20;
+
+// The product as cuBLAS gets it. Operands that are copies have no buffer yet.
+typedef struct {
+    Kernel product;
+    int64_t elements[COPIED_OPERANDS]; // of each copy; 0 for an operand that is used where it lies
+    bool adds_bias_later;
+} Form;
+
+static bool is_half(DType dtype) {
+    return dtype == DTYPE_F16 || dtype == DTYPE_BF16;
+}
+
+static bool is_large(const Kernel *product) {
+    const int64_t *a = product->operands[MATMUL_A].layout.shape.dims;
+    return min_i64(min_i64(a[2], a[3]), product->operands[MATMUL_B].layout.shape.dims[3]) >= LARGE_SIDE;
+}
+
+static DType factor_dtype(const Kernel *product) {
+    if (cuda_needs_f64(product))
+        return DTYPE_F64;
+    DType a = product->operands[MATMUL_A].dtype;
+    DType b = product->operands[MATMUL_B].dtype;
+    int64_t precision = product->matmul.precision;
+    DType allowed = precision == PRECISION_BF16  ? DTYPE_BF16
+                    : precision == PRECISION_F16 ? DTYPE_F16
+                                                 : DTYPE_F32;
+    bool may_round = (a == DTYPE_F32 || a == allowed) && (b == DTYPE_F32 || b == allowed);
+    bool pays = is_large(product) || a != b;
+    return may_round && pays ? allowed : dtype_promote(a, b);
+}
+
+// The quickest tensor-core kernels need rows that start at multiples of 16 bytes.
+static bool serves(const Operand *row_major, DType dtype, bool wants_alignment) {
+    return row_major->dtype == dtype && cuda_blas_is_row_major(row_major) &&
+           (!wants_alignment || cuda_rows_are_aligned(row_major, VECTOR_BYTES));
+}
+
+// Makes the operand a row-major copy, which repeats along the batch axes that it repeated along, and returns
+// how many elements that takes.
+static int64_t lay_out_copy(Operand *operand, DType dtype) {
+    const int64_t *dims = operand->layout.shape.dims;
+    int64_t line = (dims[3] < LINE_BYTES ? VECTOR_BYTES : LINE_BYTES) / dtype_size(dtype);
+    Layout layout = {.shape = operand->layout.shape, .strides = {0, 0, round_up(dims[3], line), 1}};
+    int64_t elements = dims[2] * layout.strides[2];
+    for (int axis = 1; axis >= 0; axis--) {
+        if (operand->layout.strides[axis] != 0) {
+            layout.strides[axis] = elements;
+            elements *= dims[axis];
+        }
+    }
+    *operand = (Operand){dtype, .layout = layout};
+    return elements;
+}
+
+static int64_t form_factor(Operand *factor, DType dtype, bool wants_alignment) {
+    CudaView view = cuda_view(factor);
+    bool is_column_major = view.strides[2] == 1 && view.strides[3] != 1;
+    if (is_column_major)
+        layout_swap_axes(&factor->layout, 2, 3);
+    int64_t elements = serves(factor, dtype, wants_alignment) ? 0 : lay_out_copy(factor, dtype);
+    if (is_column_major)
+        layout_swap_axes(&factor->layout, 2, 3);
+    return elements;
+}
+
+static Form find_form(const Kernel *product) {
+    Form form = {.product = *product};
+    Operand *operands = form.product.operands;
+    DType dtype = factor_dtype(product);
+    // TF32 holds both kinds of half exactly.
+    if (is_half(operands[MATMUL_A].dtype) && is_half(operands[MATMUL_B].dtype))
+        form.product.matmul.precision = PRECISION_TF32;
+    bool wants_alignment = is_half(dtype) && is_large(product);
+    for (int i = MATMUL_A; i <= MATMUL_B; i++)
+        form.elements[i] = form_factor(&operands[i], dtype, wants_alignment);
+
+    // Sums are rounded only once they have their bias.
+    Operand *out = &operands[MATMUL_OUT];
+    Operand *bias = &operands[MATMUL_BIAS];
+    bool has_bias = operand_is_present(bias);
+    bool rounds = out->dtype == dtype && (!has_bias || cuda_blas_takes_bias(bias, dtype));
+    DType sums = rounds ? dtype : dtype_accumulator(dtype);
+    form.adds_bias_later = has_bias && !cuda_blas_takes_bias(bias, sums);
+    if (form.adds_bias_later)
+        *bias = (Operand){0};
+    if (!serves(out, sums, wants_alignment))
+        form.elements[MATMUL_OUT] = lay_out_copy(out, sums);
+    return form;
+}
+
+bool cuda_panels_need_copies(const Kernel *product) {
+    Form form = find_form(product);
+    return form.adds_bias_later || form.elements[MATMUL_OUT] || form.elements[MATMUL_A] ||
+           form.elements[MATMUL_B];
+}
+
+static bool copy_factor(CudaBackend *cuda, Operand copy, Operand factor, Error *error) {
+    for (int axis = 0; axis < 2; axis++) {
+        if (copy.layout.strides[axis] == 0)
+            copy.layout.shape.dims[axis] = factor.layout.shape.dims[axis] = 1;
+    }
+    return cuda_map_operands(cuda, MAP_COPY, &copy, &factor, NULL, error);
+}
+
+static bool multiply(CudaBackend *cuda, const Kernel *product, Form *form, Buffer *scratch, Error *error) {
+    Operand *operands = form->product.operands;
+    for (int i = 0; i < COPIED_OPERANDS; i++) {
+        if (form->elements[i] == 0)
+            continue;
+        if (!cuda_scratch_operand(cuda, &operands[i], form->elements[i], &scratch[i], error) ||
+            (i != MATMUL_OUT && !copy_factor(cuda, operands[i], product->operands[i], error)))
+            return false;
+    }
+    Error refusal;
+    if (!cuda_blas_product(cuda, &form->product, &refusal)) {
+        if (refusal.code == ERROR_UNSUPPORTED)
+            return cuda_tiled_product(cuda, product, error);
+        *error = refusal;
+        return false;
+    }
+    const Operand *out = &product->operands[MATMUL_OUT];
+    if (form->adds_bias_later)
+        return cuda_map_operands(cuda, MAP_ADD, out, &operands[MATMUL_OUT], &product->operands[MATMUL_BIAS],
+                                 error);
+    return form->elements[MATMUL_OUT] == 0 ||
+           cuda_map_operands(cuda, MAP_COPY, out, &operands[MATMUL_OUT], NULL, error);
+}
+
+static bool follows_axis(int operand, int axis) {
+    return !(operand == MATMUL_A && axis == 3) && !(operand == MATMUL_B && axis == 2);
+}
+
+// Whether the product is too large for one go. If so, `axis` is the output's axis to cut, or -1 if k is so
+// long that no cut helps.
+static bool must_cut(const Form *form, int *axis) {
+    const int64_t *dims = form->product.operands[MATMUL_OUT].layout.shape.dims;
+    for (*axis = 0; *axis < LAUNCH_RANK; ++*axis) {
+        if (dims[*axis] > INT32_MAX)
+            return true;
+    }
+    int64_t bytes[COPIED_OPERANDS];
+    int largest = 0;
+    for (int i = 0; i < COPIED_OPERANDS; i++) {
+        bytes[i] = form->elements[i] * dtype_size(form->product.operands[i].dtype);
+        largest = bytes[i] > bytes[largest] ? i : largest;
+    }
+    if (bytes[MATMUL_OUT] + bytes[MATMUL_A] + bytes[MATMUL_B] <= scratch_limit)
+        return false;
+    for (*axis = 0; *axis < 2; ++*axis) {
+        if (dims[*axis] > 1 && form->product.operands[largest].layout.strides[*axis] != 0)
+            return true;
+    }
+    *axis = largest == MATMUL_A || (largest == MATMUL_OUT && dims[2] > dims[3]) ? 2 : 3;
+    if (dims[*axis] <= PANEL_GRAIN)
+        *axis = -1;
+    return true;
+}
+
+static Kernel panel_of(const Kernel *product, int axis, int64_t start, int64_t size) {
+    Kernel panel = *product;
+    for (int i = MATMUL_OUT; i <= MATMUL_BIAS; i++) {
+        if (operand_is_present(&panel.operands[i]) && follows_axis(i, axis))
+            layout_narrow(&panel.operands[i].layout, axis, start, size);
+    }
+    return panel;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level halves an axis.
+bool cuda_panels_product(CudaBackend *cuda, const Kernel *product, Error *error) {
+    Form form = find_form(product);
+    int axis = 0;
+    if (!must_cut(&form, &axis)) {
+        Buffer scratch[COPIED_OPERANDS] = {0};
+        bool launched = multiply(cuda, product, &form, scratch, error);
+        for (int i = 0; i < COPIED_OPERANDS; i++)
+            cuda_scratch_free(cuda, scratch[i].address);
+        return launched;
+    }
+    if (axis < 0)
+        return cuda_tiled_product(cuda, product, error);
+    int64_t size = product->operands[MATMUL_OUT].layout.shape.dims[axis];
+    int64_t half = round_up(size / 2, axis < 2 ? 1 : PANEL_GRAIN);
+    Kernel first = panel_of(product, axis, 0, half);
+    Kernel second = panel_of(product, axis, half, size - half);
+    return cuda_panels_product(cuda, &first, error) && cuda_panels_product(cuda, &second, error);
+}

@@ -1,0 +1,43 @@
+// Products by this backend's own kernels: skinny ones, which stream b once at the speed of memory, and a
+// tiled one that takes any dtypes and strides. Where the output has too few tiles to fill the GPU, k is cut
+// into segments whose sums a second kernel adds in a fixed order.
+#pragma once
+
+#include "backends/cuda/launch.h"
+
+enum {
+    TILED_THREADS = 256,
+    TILED_SIDE = 64,
+    TILED_DEPTH = 16,
+    SKINNY_THREADS = 128,
+    SKINNY_MOST_ROWS = 4, // of a block
+    DOTS_COLUMNS = 4,     // of a block
+};
+
+typedef enum {
+    SKINNY_DOTS,   // b is contiguous along k
+    SKINNY_SWEEPS, // b is contiguous along n
+} SkinnyKind;
+
+typedef struct {
+    CudaView out, a, b, bias;
+    int64_t dims[LAUNCH_RANK]; // of the output
+    int64_t k;
+    double alpha;
+    unsigned row_tiles, column_tiles, segments;
+    int64_t segment_length;
+    void *partials; // [segments, the output's dims], if there are several segments
+} ProductArguments;
+
+C_LINKAGE const void *cuda_tiled_product_kernel(bool is_f64);
+C_LINKAGE const void *cuda_add_partials_kernel(bool is_f64);
+
+// `rows` is 1 or SKINNY_MOST_ROWS. a has b's dtype, or is f32 beside a half.
+C_LINKAGE const void *cuda_skinny_kernel(SkinnyKind kind, DType a, DType b, int rows);
+
+// Takes every product.
+MUST_CHECK bool cuda_tiled_product(CudaBackend *cuda, const Kernel *product, Error *error);
+
+// Whether a skinny kernel can stream the product's b, and which.
+bool cuda_skinny_takes(const Kernel *product, SkinnyKind *kind);
+MUST_CHECK bool cuda_skinny_product(CudaBackend *cuda, const Kernel *product, SkinnyKind kind, Error *error);

@@ -1,0 +1,123 @@
+// Rows and columns beyond the output's edge repeat its last, so the inner loops need no tests; `put` drops
+// them.
+#include "backends/cuda/products.cuh"
+#include "backends/cuda/warp.cuh"
+
+constexpr int WARPS = SKINNY_THREADS / WARP_SIZE;
+
+template <typename B>
+using NumberFor = std::conditional_t<std::is_same_v<B, double>, double, float>;
+
+__device__ __forceinline__ int64_t within(int64_t index, int64_t size) {
+    return index < size ? index : size - 1;
+}
+
+// Adds up the warps' sums for a tile, and puts them out.
+template <typename Number, int Rows, int Columns>
+__device__ __forceinline__ void put_tile(const ProductArguments &product, const Part &part,
+                                         const Number (&of_warps)[WARPS][Rows][Columns]) {
+    __syncthreads();
+    for (int i = threadIdx.x; i < Rows * Columns; i += SKINNY_THREADS) {
+        Number sum = 0;
+#pragma unroll
+        for (int warp = 0; warp < WARPS; warp++)
+            sum += of_warps[warp][i / Columns][i % Columns];
+        part.put(product, i / Columns, i % Columns, sum);
+    }
+}
+
+// The block's threads lie along k, and each multiplies a vector of every row with one of every column.
+template <typename A, typename B, int Rows>
+__global__ void __launch_bounds__(SKINNY_THREADS) dots_kernel(ProductArguments product) {
+    using Number = NumberFor<B>;
+    constexpr int width = VECTOR_BYTES / sizeof(B);
+    Part part(product, Rows, DOTS_COLUMNS);
+    const A *rows[Rows];
+    const B *columns[DOTS_COLUMNS];
+#pragma unroll
+    for (int i = 0; i < Rows; i++)
+        rows[i] =
+            element_at<A>(product.a, part.offset_in(product.a, within(part.top + i, product.dims[2]), 0));
+#pragma unroll
+    for (int j = 0; j < DOTS_COLUMNS; j++)
+        columns[j] =
+            element_at<B>(product.b, part.offset_in(product.b, 0, within(part.left + j, product.dims[3])));
+
+    Number sums[Rows][DOTS_COLUMNS] = {};
+#pragma unroll 2
+    for (int64_t k = part.k_start + threadIdx.x * width; k < part.k_end; k += SKINNY_THREADS * width) {
+        Number b[DOTS_COLUMNS][width];
+#pragma unroll
+        for (int j = 0; j < DOTS_COLUMNS; j++)
+            unpack<B, width>(fetch<width>(columns[j] + k), b[j]);
+#pragma unroll
+        for (int i = 0; i < Rows; i++) {
+            Number a[width];
+            unpack<A, width>(fetch<width>(rows[i] + k), a);
+#pragma unroll
+            for (int term = 0; term < DOTS_COLUMNS * width; term++)
+                sums[i][term / width] += a[term % width] * b[term / width][term % width];
+        }
+    }
+
+    __shared__ Number of_warps[WARPS][Rows][DOTS_COLUMNS];
+#pragma unroll
+    for (int i = 0; i < Rows * DOTS_COLUMNS; i++) {
+        Number sum = warp_sum(sums[i / DOTS_COLUMNS][i % DOTS_COLUMNS]);
+        if (threadIdx.x % WARP_SIZE == 0)
+            of_warps[threadIdx.x / WARP_SIZE][i / DOTS_COLUMNS][i % DOTS_COLUMNS] = sum;
+    }
+    put_tile(product, part, of_warps);
+}
+
+// A warp's lanes lie along n, with a vector of columns each, and the warps take turns along k.
+template <typename A, typename B, int Rows>
+__global__ void __launch_bounds__(SKINNY_THREADS) sweeps_kernel(ProductArguments product) {
+    using Number = NumberFor<B>;
+    constexpr int width = VECTOR_BYTES / sizeof(B);
+    Part part(product, Rows, WARP_SIZE * width);
+    int warp = threadIdx.x / WARP_SIZE;
+    int first_column = threadIdx.x % WARP_SIZE * width;
+    const A *rows[Rows];
+#pragma unroll
+    for (int i = 0; i < Rows; i++)
+        rows[i] =
+            element_at<A>(product.a, part.offset_in(product.a, within(part.top + i, product.dims[2]), 0));
+    int64_t column = within(part.left + first_column, product.dims[3] - width + 1);
+    const B *columns = element_at<B>(product.b, part.offset_in(product.b, 0, column));
+
+    Number sums[Rows][width] = {};
+#pragma unroll 4
+    for (int64_t k = part.k_start + warp; k < part.k_end; k += WARPS) {
+        Number b[width];
+        unpack<B, width>(fetch<width>(columns + k * product.b.strides[2]), b);
+#pragma unroll
+        for (int i = 0; i < Rows; i++) {
+            auto a = widen<Number>(rows[i][k * product.a.strides[3]]);
+#pragma unroll
+            for (int j = 0; j < width; j++)
+                sums[i][j] += a * b[j];
+        }
+    }
+
+    __shared__ Number of_warps[WARPS][Rows][WARP_SIZE * width];
+#pragma unroll
+    for (int i = 0; i < Rows * width; i++)
+        of_warps[warp][i / width][first_column + i % width] = sums[i / width][i % width];
+    put_tile(product, part, of_warps);
+}
+
+template <typename A, typename B>
+static const void *choose(SkinnyKind kind, int rows) {
+    if (kind == SKINNY_DOTS)
+        return kernel_address(rows == 1 ? dots_kernel<A, B, 1> : dots_kernel<A, B, SKINNY_MOST_ROWS>);
+    return kernel_address(rows == 1 ? sweeps_kernel<A, B, 1> : sweeps_kernel<A, B, SKINNY_MOST_ROWS>);
+}
+
+const void *cuda_skinny_kernel(SkinnyKind kind, DType a, DType b, int rows) {
+    if (b == DTYPE_BF16)
+        return a == b ? choose<BF16, BF16>(kind, rows) : choose<float, BF16>(kind, rows);
+    if (b == DTYPE_F16)
+        return a == b ? choose<F16, F16>(kind, rows) : choose<float, F16>(kind, rows);
+    return b == DTYPE_F32 ? choose<float, float>(kind, rows) : choose<double, double>(kind, rows);
+}

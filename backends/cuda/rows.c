@@ -1,0 +1,33 @@
+#include "backends/cuda/rows.h"
+
+#include "backends/cuda/sum.h"
+#include "backends/cuda/top_k.h"
+
+bool cuda_rows(CudaBackend *cuda, const Kernel *kernel, Error *error) {
+    const Operand *operands = kernel->operands;
+    int64_t function = kernel->rows.function;
+    if (function == ROWS_SUM)
+        return cuda_sum(cuda, &operands[ROWS_OUT], &operands[ROWS_X], error);
+    if (function == ROWS_TOP_K)
+        return cuda_top_k(cuda, kernel, error);
+
+    const Shape *shape = &operands[ROWS_X].layout.shape;
+    int64_t length = shape->dims[LAUNCH_RANK - 1];
+    bool is_norm = function == ROWS_RMS_NORM || function == ROWS_LAYER_NORM;
+    Operand vectors[] = {operands[ROWS_OUT], operands[ROWS_X], operands[ROWS_WEIGHT], operands[ROWS_BIAS]};
+    CudaFormat format = cuda_format(cuda_arithmetic(kernel), vectors, is_norm ? 4 : 2);
+    if (length % format.width != 0)
+        format.width = 1;
+    RowsArguments arguments = {.out = cuda_view(&operands[ROWS_OUT]),
+                               .x = cuda_view(&operands[ROWS_X]),
+                               .weight = cuda_view(&operands[ROWS_WEIGHT]),
+                               .bias = cuda_view(&operands[ROWS_BIAS]),
+                               .teams = cuda_teams(shape, format, 1),
+                               .epsilon = kernel->rows.epsilon,
+                               .is_centred = function == ROWS_LAYER_NORM};
+    if (function == ROWS_MERGE_WEIGHTS)
+        arguments.log_sum_exp = cuda_view(&operands[ROWS_EXTRA_OUT]);
+    CudaGrid grid = cuda_teams_grid(&arguments.teams);
+    return cuda_launch(cuda, is_norm ? cuda_norm_kernel(format) : cuda_softmax_kernel(format), &grid,
+                       &arguments, error);
+}

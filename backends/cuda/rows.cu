@@ -1,0 +1,129 @@
+#include "backends/cuda/rows.h"
+#include "backends/cuda/teams.cuh"
+
+// What to subtract before exponentiating: the highest value, unless all are -inf.
+template <typename Number>
+__device__ __forceinline__ Number shift_for(Number highest) {
+    return highest == -INFINITY ? 0 : highest;
+}
+
+// Each thread keeps a sum of exponentials relative to its own highest value, so one pass finds both.
+template <typename Format>
+__global__ void __launch_bounds__(TEAM_LIMIT) softmax_kernel(RowsArguments rows) {
+    using Number = typename Format::Number;
+    constexpr Number nothing = -INFINITY;
+    auto member = Member<Format>::find(rows.teams);
+    Number x[Member<Format>::size] = {};
+    Number own_highest = nothing;
+    Number own_sum = 0;
+    member.for_each_share([&](const Share &share) {
+        load_strip<Format>(rows.x, share.in(rows.x, Format::width), x, nothing);
+        Number before = own_highest;
+#pragma unroll
+        for (Number value : x)
+            own_highest = fmax(own_highest, value);
+        Number shift = shift_for(own_highest);
+        own_sum *= exponential<Format>(before - shift);
+#pragma unroll
+        for (Number &value : x) {
+            value = exponential<Format>(value - shift);
+            own_sum += value;
+        }
+    });
+
+    Number shift = shift_for(member.max(own_highest));
+    Number own_scale = exponential<Format>(own_highest - shift);
+    Number sum = member.sum(own_sum * own_scale);
+    bool merges = rows.log_sum_exp.address != nullptr;
+    if (merges && member.leads())
+        store_float(rows.log_sum_exp, member.row.offset_in(rows.log_sum_exp), shift + log(sum));
+    Number scale = merges && sum == 0 ? 0 : (member.holds_all() ? own_scale : 1) / sum;
+
+    member.for_each_share([&](const Share &share) {
+        if (!member.holds_all()) {
+            load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
+#pragma unroll
+            for (Number &value : x)
+                value = exponential<Format>(value - shift);
+        }
+#pragma unroll
+        for (Number &value : x)
+            value *= scale;
+        store_strip<Format>(rows.out, share.in(rows.out, Format::width), x);
+    });
+}
+
+// Writes (x - mean) * scale * weight + bias, a quarter of the strip at a time to spare registers.
+template <typename Format, typename Number, int Size>
+__device__ __forceinline__ void write_normalised(const RowsArguments &rows, const Share &share,
+                                                 const Number (&x)[Size], Number mean, Number scale) {
+    constexpr int size = Size / 4;
+    constexpr int depth = size / Format::width;
+    Share part = share;
+#pragma unroll
+    for (int start = 0; start < Size; start += size) {
+        Number given[size];
+        Number result[size];
+        load_strip<Format>(rows.weight, part.in(rows.weight, Format::width), given);
+#pragma unroll
+        for (int i = 0; i < size; i++)
+            result[i] = (x[start + i] - mean) * scale * given[i];
+        if (rows.bias.address) {
+            load_strip<Format>(rows.bias, part.in(rows.bias, Format::width), given);
+#pragma unroll
+            for (int i = 0; i < size; i++)
+                result[i] += given[i];
+        }
+        store_strip<Format>(rows.out, part.in(rows.out, Format::width), result);
+        part.first += depth * part.lanes;
+        part.count -= depth;
+    }
+}
+
+// The variance has a pass of its own, since a mean of squares less the square of the mean would cancel.
+template <typename Format>
+__global__ void __launch_bounds__(TEAM_LIMIT) norm_kernel(RowsArguments rows) {
+    using Number = typename Format::Number;
+    constexpr int size = Member<Format>::size;
+    auto member = Member<Format>::find(rows.teams);
+    auto length = static_cast<Number>(rows.teams.dims[3] * Format::width);
+    Number x[size] = {};
+    Number mean = 0;
+    if (rows.is_centred) {
+        member.for_each_share([&](const Share &share) {
+            load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
+#pragma unroll
+            for (Number value : x)
+                mean += value;
+        });
+        mean = member.sum(mean) / length;
+    }
+
+    Number squares = 0;
+    member.for_each_share([&](const Share &share) {
+        if (!rows.is_centred || !member.holds_all())
+            load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
+#pragma unroll
+        for (int i = 0; i < size; i++) {
+            if (i / Format::width < share.count)
+                squares += (x[i] - mean) * (x[i] - mean);
+        }
+    });
+    Number scale = 1 / sqrt(member.sum(squares) / length + static_cast<Number>(rows.epsilon));
+
+    member.for_each_share([&](const Share &share) {
+        if (!member.holds_all())
+            load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
+        write_normalised<Format>(rows, share, x, mean, scale);
+    });
+}
+
+const void *cuda_softmax_kernel(CudaFormat format) {
+    return choose_format<false>(format,
+                                [](auto chosen) { return kernel_address(softmax_kernel<decltype(chosen)>); });
+}
+
+const void *cuda_norm_kernel(CudaFormat format) {
+    return choose_format<false>(format,
+                                [](auto chosen) { return kernel_address(norm_kernel<decltype(chosen)>); });
+}

@@ -1,0 +1,16 @@
+// Rows kernels: softmax and the norms. Sums and top-k have files of their own.
+#pragma once
+
+#include "backends/cuda/teams.h"
+
+typedef struct {
+    CudaView out, log_sum_exp, x, weight, bias;
+    CudaTeams teams;
+    double epsilon;
+    bool is_centred; // a layer norm
+} RowsArguments;
+
+C_LINKAGE const void *cuda_softmax_kernel(CudaFormat format);
+C_LINKAGE const void *cuda_norm_kernel(CudaFormat format);
+
+MUST_CHECK bool cuda_rows(CudaBackend *cuda, const Kernel *kernel, Error *error);

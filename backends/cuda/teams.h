@@ -1,0 +1,26 @@
+// Kernels that reduce rows give each row a team of threads: a part of a warp, or else a whole block. The team
+// walks its row in chunks, of one strip for each thread.
+#pragma once
+
+#include "backends/cuda/tiles.h"
+
+enum {
+    TEAM_LIMIT = 512,
+    TEAM_STRIP_BYTES = 128, // of numbers, which a thread holds in registers
+    TEAM_SCALAR_DEPTH = 8,
+};
+
+typedef struct {
+    int64_t dims[LAUNCH_RANK]; // the last counts vectors
+    int64_t rows;
+    int64_t segments;        // of a row, each with a team of its own
+    int64_t segment_vectors; // in each but the last
+    int lanes;               // of a team: a power of two up to 32, or a multiple of 32
+} CudaTeams;
+
+// How many vectors a thread's strip has.
+int cuda_team_depth(CudaFormat format);
+
+// Teams for the rows of `shape`, each cut into at most `segments`.
+CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments);
+CudaGrid cuda_teams_grid(const CudaTeams *teams);

@@ -1,0 +1,195 @@
+// Collectives through NCCL, on device buffers and the backend's stream. The communicator never blocks: every
+// wait is a poll with a deadline, because NCCL may never report the death of a peer.
+#include "collectives/nccl_driver.h"
+
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+#include "core/clock.h"
+#include "core/log.h"
+#include "core/module.h"
+
+_Static_assert(sizeof(NcclId) == sizeof(ncclUniqueId), "an NcclId holds NCCL's unique id");
+
+// PLAIT_NCCL_TIMEOUT replaces both. An exchange also waits for whatever its peers compute before it.
+static const double set_up_seconds = 300;
+static const double exchange_seconds = 1800;
+
+static const int leaving_seconds = 5;
+static const double nap_seconds = 1e-3;
+
+typedef struct {
+    Collectives base;
+    ncclComm_t communicator;
+    cudaStream_t stream;
+    int device;
+    double patience; // with an exchange, in seconds
+    double started;
+    bool is_idle; // set up, with no exchange under way or failed
+} Nccl;
+
+static double timeout_or(double seconds) {
+    const char *text = getenv("PLAIT_NCCL_TIMEOUT");
+    double given = text ? strtod(text, NULL) : 0;
+    return given > 0 ? given : seconds;
+}
+
+static bool is_fine(ncclResult_t result) {
+    return result == ncclSuccess || result == ncclInProgress;
+}
+
+static bool check(ncclResult_t result, const char *doing, Error *error) {
+    if (is_fine(result))
+        return true;
+    const char *detail = ncclGetLastError(NULL);
+    return FAIL(error, ERROR_UNAVAILABLE, "NCCL cannot %s: %s%s%s", doing, ncclGetErrorString(result),
+                *detail ? ": " : "", detail);
+}
+
+static bool check_cuda(cudaError_t status, Error *error) {
+    return status == cudaSuccess ||
+           FAIL(error, ERROR_UNAVAILABLE, "NCCL cannot use the GPU: %s", cudaGetErrorString(status));
+}
+
+// The state of the communicator's last operation.
+static ncclResult_t progress(const Nccl *nccl) {
+    ncclResult_t state = ncclSuccess;
+    ncclResult_t asked = ncclCommGetAsyncError(nccl->communicator, &state);
+    return asked == ncclSuccess ? state : asked;
+}
+
+static ncclResult_t enqueue(const Nccl *nccl, const Transfer *transfer) {
+    char *bytes = (char *)transfer->buffer->address + transfer->offset;
+    size_t size = (size_t)transfer->bytes;
+    if (transfer->kind == TRANSFER_SEND)
+        return ncclSend(bytes, size, ncclUint8, transfer->peer, nccl->communicator, nccl->stream);
+    if (transfer->kind == TRANSFER_RECEIVE)
+        return ncclRecv(bytes, size, ncclUint8, transfer->peer, nccl->communicator, nccl->stream);
+    return ncclBroadcast(bytes, bytes, size, ncclUint8, transfer->peer, nccl->communicator, nccl->stream);
+}
+
+static bool nccl_start(Collectives *collectives, const Transfer *transfers, int count, Error *error) {
+    Nccl *nccl = (Nccl *)collectives;
+    nccl->is_idle = false;
+    nccl->started = clock_seconds();
+    if (!check_cuda(cudaSetDevice(nccl->device), error) ||
+        !check(ncclGroupStart(), "start an exchange", error))
+        return false;
+    ncclResult_t result = ncclSuccess;
+    for (int i = 0; i < count && is_fine(result); i++) {
+        if (transfers[i].bytes > 0)
+            result = enqueue(nccl, &transfers[i]);
+    }
+    ncclResult_t ended = ncclGroupEnd(); // also after a failure, since the group is the thread's
+    return check(result, "start a transfer", error) && check(ended, "start an exchange", error);
+}
+
+// The stream would order later work even sooner. But a wait on the stream cannot be abandoned, so an exchange
+// is done only when the stream has run it.
+static bool nccl_poll(Collectives *collectives, bool *done, Error *error) {
+    Nccl *nccl = (Nccl *)collectives;
+    *done = false;
+    ncclResult_t state = progress(nccl);
+    if (!check(state, "finish an exchange", error))
+        return false;
+    cudaError_t status = state == ncclSuccess ? cudaStreamQuery(nccl->stream) : cudaErrorNotReady;
+    if (status == cudaErrorNotReady) {
+        return clock_seconds() - nccl->started < nccl->patience ||
+               FAIL(error, ERROR_TIMEOUT, "an NCCL exchange did not finish within %s",
+                    seconds_text(nccl->patience).chars);
+    }
+    // A transfer that fails also ends its kernel.
+    *done = nccl->is_idle = check_cuda(status, error) && check(progress(nccl), "finish an exchange", error);
+    return *done;
+}
+
+// Lets what was sent reach its peers, if the communicator is sound, and else aborts it. Frees `argument`.
+static void *leave(void *argument) {
+    Nccl *nccl = argument;
+    cudaSetDevice(nccl->device);
+    bool is_flushed = nccl->is_idle && is_fine(ncclCommFinalize(nccl->communicator));
+    double deadline = clock_seconds() + leaving_seconds;
+    while (is_flushed && progress(nccl) == ncclInProgress && clock_seconds() < deadline)
+        clock_sleep(nap_seconds);
+    if (is_flushed && progress(nccl) == ncclSuccess)
+        ncclCommDestroy(nccl->communicator);
+    else
+        ncclCommAbort(nccl->communicator);
+    free(nccl);
+    return NULL;
+}
+
+// Even an abort can block, so it gets a thread that can be left behind.
+static void nccl_destroy(Collectives *collectives) {
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, leave, collectives) != 0) {
+        leave(collectives);
+        return;
+    }
+    struct timespec deadline;
+    clock_gettime(CLOCK_REALTIME, &deadline);
+    deadline.tv_sec += (time_t)3 * leaving_seconds;
+    if (pthread_timedjoin_np(thread, NULL, &deadline) != 0) {
+        log_line(LOG_WARNING, "NCCL did not let go of its communicator, which is left behind");
+        pthread_detach(thread);
+    }
+}
+
+static bool nccl_make_id(NcclId *id, Error *error) {
+    ncclUniqueId made;
+    if (!check(ncclGetUniqueId(&made), "make an id", error))
+        return false;
+    memcpy(id->bytes, &made, sizeof made);
+    return true;
+}
+
+static bool join(Nccl *nccl, const NcclId *id, const atomic_bool *abandon, Error *error) {
+    ncclUniqueId unique;
+    memcpy(&unique, id->bytes, sizeof unique);
+    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
+    config.blocking = 0;
+    if (!check_cuda(cudaSetDevice(nccl->device), error) ||
+        !check(ncclCommInitRankConfig(&nccl->communicator, nccl->base.size, unique, nccl->base.rank, &config),
+               "form a team", error))
+        return false;
+    double patience = timeout_or(set_up_seconds);
+    double started = clock_seconds();
+    ncclResult_t state;
+    while ((state = progress(nccl)) == ncclInProgress) {
+        if (atomic_load(abandon))
+            return FAIL(error, ERROR_UNAVAILABLE, "the NCCL team was abandoned before it had formed");
+        if (clock_seconds() - started > patience)
+            return FAIL(error, ERROR_TIMEOUT, "the %d members of an NCCL team did not meet within %s",
+                        nccl->base.size, seconds_text(patience).chars);
+        clock_sleep(nap_seconds);
+    }
+    return check(state, "form a team", error);
+}
+
+static Collectives *nccl_create(Backend *backend, const NcclId *id, int rank, int size,
+                                const atomic_bool *abandon, Error *error) {
+    static const CollectivesFunctions functions = {nccl_start, nccl_poll, nccl_destroy};
+    Nccl *nccl = malloc(sizeof *nccl);
+    if (!nccl) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    *nccl = (Nccl){.base = {&functions, "nccl", rank, size},
+                   .stream = backend->stream,
+                   .device = backend->device_index,
+                   .patience = timeout_or(exchange_seconds)};
+    nccl->is_idle = join(nccl, id, abandon, error);
+    if (nccl->is_idle)
+        return &nccl->base;
+    if (nccl->communicator)
+        nccl_destroy(&nccl->base);
+    else
+        free(nccl);
+    return NULL;
+}
+
+MODULE_EXPORT const NcclDriver plait_nccl_driver = {nccl_make_id, nccl_create};
