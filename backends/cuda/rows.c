@@ -28,6 +28,8 @@ bool cuda_rows(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     if (function == ROWS_MERGE_WEIGHTS)
         arguments.log_sum_exp = cuda_view(&operands[ROWS_EXTRA_OUT]);
     CudaGrid grid = cuda_teams_grid(&arguments.teams);
-    return cuda_launch(cuda, is_norm ? cuda_norm_kernel(format) : cuda_softmax_kernel(format), &grid,
-                       &arguments, error);
+    bool holds_row = arguments.teams.holds_row;
+    const void *function =
+        is_norm ? cuda_norm_kernel(format, holds_row) : cuda_softmax_kernel(format, holds_row);
+    return cuda_launch(cuda, function, &grid, &arguments, error);
 }

@@ -8,11 +8,11 @@ __device__ __forceinline__ Number shift_for(Number highest) {
 }
 
 // Each thread keeps a sum of exponentials relative to its own highest value, so one pass finds both.
-template <typename Format>
-__global__ void __launch_bounds__(TEAM_LIMIT) softmax_kernel(RowsArguments rows) {
+template <typename Format, bool HoldsRow>
+__global__ void __launch_bounds__(TEAM_LIMIT, 1) softmax_kernel(RowsArguments rows) {
     using Number = typename Format::Number;
     constexpr Number nothing = -INFINITY;
-    auto member = Member<Format>::find(rows.teams);
+    auto member = Member<Format, HoldsRow>::find(rows.teams);
     Number x[Member<Format>::size] = {};
     Number own_highest = nothing;
     Number own_sum = 0;
@@ -37,10 +37,10 @@ __global__ void __launch_bounds__(TEAM_LIMIT) softmax_kernel(RowsArguments rows)
     bool merges = rows.log_sum_exp.address != nullptr;
     if (merges && member.leads())
         store_float(rows.log_sum_exp, member.row.offset_in(rows.log_sum_exp), shift + log(sum));
-    Number scale = merges && sum == 0 ? 0 : (member.holds_all() ? own_scale : 1) / sum;
+    Number scale = merges && sum == 0 ? 0 : (HoldsRow ? own_scale : 1) / sum;
 
     member.for_each_share([&](const Share &share) {
-        if (!member.holds_all()) {
+        if (!HoldsRow) {
             load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
 #pragma unroll
             for (Number &value : x)
@@ -59,33 +59,33 @@ __device__ __forceinline__ void write_normalised(const RowsArguments &rows, cons
                                                  const Number (&x)[Size], Number mean, Number scale) {
     constexpr int size = Size / 4;
     constexpr int depth = size / Format::width;
-    Share part = share;
+    Strip weight = share.in(rows.weight, Format::width);
+    Strip bias = share.in(rows.bias, Format::width);
+    Strip out = share.in(rows.out, Format::width);
 #pragma unroll
     for (int start = 0; start < Size; start += size) {
         Number given[size];
         Number result[size];
-        load_strip<Format>(rows.weight, part.in(rows.weight, Format::width), given);
+        load_strip<Format>(rows.weight, weight.take(depth), given);
 #pragma unroll
         for (int i = 0; i < size; i++)
             result[i] = (x[start + i] - mean) * scale * given[i];
         if (rows.bias.address) {
-            load_strip<Format>(rows.bias, part.in(rows.bias, Format::width), given);
+            load_strip<Format>(rows.bias, bias.take(depth), given);
 #pragma unroll
             for (int i = 0; i < size; i++)
                 result[i] += given[i];
         }
-        store_strip<Format>(rows.out, part.in(rows.out, Format::width), result);
-        part.first += depth * part.lanes;
-        part.count -= depth;
+        store_strip<Format>(rows.out, out.take(depth), result);
     }
 }
 
 // The variance has a pass of its own, since a mean of squares less the square of the mean would cancel.
-template <typename Format>
-__global__ void __launch_bounds__(TEAM_LIMIT) norm_kernel(RowsArguments rows) {
+template <typename Format, bool HoldsRow>
+__global__ void __launch_bounds__(TEAM_LIMIT, 1) norm_kernel(RowsArguments rows) {
     using Number = typename Format::Number;
     constexpr int size = Member<Format>::size;
-    auto member = Member<Format>::find(rows.teams);
+    auto member = Member<Format, HoldsRow>::find(rows.teams);
     auto length = static_cast<Number>(rows.teams.dims[3] * Format::width);
     Number x[size] = {};
     Number mean = 0;
@@ -101,7 +101,7 @@ __global__ void __launch_bounds__(TEAM_LIMIT) norm_kernel(RowsArguments rows) {
 
     Number squares = 0;
     member.for_each_share([&](const Share &share) {
-        if (!rows.is_centred || !member.holds_all())
+        if (!rows.is_centred || !HoldsRow)
             load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
 #pragma unroll
         for (int i = 0; i < size; i++) {
@@ -112,18 +112,22 @@ __global__ void __launch_bounds__(TEAM_LIMIT) norm_kernel(RowsArguments rows) {
     Number scale = 1 / sqrt(member.sum(squares) / length + static_cast<Number>(rows.epsilon));
 
     member.for_each_share([&](const Share &share) {
-        if (!member.holds_all())
+        if (!HoldsRow)
             load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
         write_normalised<Format>(rows, share, x, mean, scale);
     });
 }
 
-const void *cuda_softmax_kernel(CudaFormat format) {
-    return choose_format<false>(format,
-                                [](auto chosen) { return kernel_address(softmax_kernel<decltype(chosen)>); });
+const void *cuda_softmax_kernel(CudaFormat format, bool holds_row) {
+    return choose_format<false>(format, [=](auto chosen) {
+        using Format = decltype(chosen);
+        return kernel_address(holds_row ? softmax_kernel<Format, true> : softmax_kernel<Format, false>);
+    });
 }
 
-const void *cuda_norm_kernel(CudaFormat format) {
-    return choose_format<false>(format,
-                                [](auto chosen) { return kernel_address(norm_kernel<decltype(chosen)>); });
+const void *cuda_norm_kernel(CudaFormat format, bool holds_row) {
+    return choose_format<false>(format, [=](auto chosen) {
+        using Format = decltype(chosen);
+        return kernel_address(holds_row ? norm_kernel<Format, true> : norm_kernel<Format, false>);
+    });
 }

@@ -10,7 +10,7 @@ typedef struct {
     bool is_centred; // a layer norm
 } RowsArguments;
 
-C_LINKAGE const void *cuda_softmax_kernel(CudaFormat format);
-C_LINKAGE const void *cuda_norm_kernel(CudaFormat format);
+C_LINKAGE const void *cuda_softmax_kernel(CudaFormat format, bool holds_row);
+C_LINKAGE const void *cuda_norm_kernel(CudaFormat format, bool holds_row);
 
 MUST_CHECK bool cuda_rows(CudaBackend *cuda, const Kernel *kernel, Error *error);

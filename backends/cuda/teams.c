@@ -6,7 +6,7 @@ enum {
     SHARED_BLOCK_THREADS = 128 // of a block that several small teams share
 };
 
-int cuda_team_depth(CudaFormat format) {
+static int strip_depth(CudaFormat format) {
     if (format.width == 1)
         return TEAM_SCALAR_DEPTH;
     return TEAM_STRIP_BYTES / (int)dtype_size(format.arithmetic) / format.width;
@@ -18,11 +18,12 @@ CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments) {
     CudaTeams teams = {.dims = {dims[0], dims[1], dims[2], vectors}, .rows = dims[0] * dims[1] * dims[2]};
     teams.segment_vectors = segments > 1 ? round_up(divide_up(vectors, segments), WARP_SIZE) : vectors;
     teams.segments = segments > 1 ? divide_up(vectors, teams.segment_vectors) : 1;
-    int64_t strips = divide_up(teams.segment_vectors, cuda_team_depth(format));
+    int64_t strips = divide_up(teams.segment_vectors, strip_depth(format));
     if (strips <= WARP_SIZE)
         teams.lanes = 1 << cuda_log2_up(strips, WARP_SIZE);
     else
         teams.lanes = (int)round_up(divide_up(strips, divide_up(strips, TEAM_LIMIT)), WARP_SIZE);
+    teams.holds_row = teams.segments == 1 && strips <= teams.lanes;
     return teams;
 }
 

@@ -6,8 +6,8 @@
 #include "backends/cuda/warp.cuh"
 
 // A thread as a member of its row's team. One that has no row reads nothing, and still takes part in
-// reductions.
-template <typename Format>
+// reductions. With `HoldsRow`, the row is one chunk, which stays in registers.
+template <typename Format, bool HoldsRow = false>
 struct Member {
     using Number = typename Format::Number;
     static constexpr int depth =
@@ -34,16 +34,18 @@ struct Member {
         return has_row && lane == 0;
     }
 
-    // Whether the team holds its whole segment in registers, and so needs to read it only once.
-    __device__ __forceinline__ bool holds_all() const {
-        return end - start <= depth * lanes;
+    __device__ __forceinline__ Share share_of(int64_t chunk) const {
+        return {row, chunk + lane, lanes, has_row ? count_vectors(chunk + lane, lanes, end, depth) : 0};
     }
 
     template <typename Visit>
     __device__ __forceinline__ void for_each_share(Visit visit) const {
-        for (int64_t chunk = start; chunk < end; chunk += depth * lanes)
-            visit(Share{row, chunk + lane, lanes,
-                        has_row ? count_vectors(chunk + lane, lanes, end, depth) : 0});
+        if constexpr (HoldsRow) {
+            visit(share_of(0));
+        } else {
+            for (int64_t chunk = start; chunk < end; chunk += depth * lanes)
+                visit(share_of(chunk));
+        }
     }
 
     __device__ __forceinline__ Number sum(Number value) const {

@@ -16,10 +16,8 @@ typedef struct {
     int64_t segments;        // of a row, each with a team of its own
     int64_t segment_vectors; // in each but the last
     int lanes;               // of a team: a power of two up to 32, or a multiple of 32
+    bool holds_row;          // in one chunk
 } CudaTeams;
-
-// How many vectors a thread's strip has.
-int cuda_team_depth(CudaFormat format);
 
 // Teams for the rows of `shape`, each cut into at most `segments`.
 CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments);

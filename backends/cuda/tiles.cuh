@@ -100,6 +100,14 @@ struct Strip {
     int64_t offset;
     int64_t step;
     int count;
+
+    // Splits off the first vectors.
+    __device__ __forceinline__ Strip take(int vectors) {
+        Strip front = *this;
+        offset += vectors * step;
+        count -= vectors;
+        return front;
+    }
 };
 
 // Vectors that do not exist read as `filler`.
@@ -169,7 +177,7 @@ struct Share {
     int count;
 
     __device__ __forceinline__ Strip in(const CudaView &view, int width = 1) const {
-        int64_t stride = view.strides[3] * width;
+        int64_t stride = width > 1 ? width : view.strides[3]; // vectors are contiguous
         return {row.offset_in(view) + first * stride, lanes * stride, count};
     }
 };
