@@ -29,7 +29,7 @@ bool cuda_rows(CudaBackend *cuda, const Kernel *kernel, Error *error) {
         arguments.log_sum_exp = cuda_view(&operands[ROWS_EXTRA_OUT]);
     CudaGrid grid = cuda_teams_grid(&arguments.teams);
     bool holds_row = arguments.teams.holds_row;
-    const void *function =
+    const void *chosen =
         is_norm ? cuda_norm_kernel(format, holds_row) : cuda_softmax_kernel(format, holds_row);
-    return cuda_launch(cuda, function, &grid, &arguments, error);
+    return cuda_launch(cuda, chosen, &grid, &arguments, error);
 }
