@@ -96,7 +96,7 @@ bool result_send_explanation(Job *job, const Plan *plan, Error *error) {
     Plait__Report report;
     if (!start_result(job, plan, &result, &report, error))
         return false;
-    result.explanation = (char *)plan->explanation;
+    result.explanation = plan->explanation.items;
     send_result(job, &result);
     return true;
 }

@@ -30,7 +30,7 @@ enum {
 };
 
 static const char *const alignments[] = {"none", "bottom_right", "top_left", NULL};
-static const char *const splits[] = {"auto", "batch", "heads", "queries", "keys", NULL};
+static const char *const splits[] = {"auto", "batch", "heads", "queries", "keys", "ring", NULL};
 
 // An input's size along an axis counted from the end; 1 for the heads of a 2-D input.
 static int64_t back(const Node *node, int input, int axis) {
@@ -123,6 +123,7 @@ static bool describe(Node *node, Error *error) {
         node->outputs[output].partial_dtype = dtype_accumulator(dtype);
         port_follow_run(&node->outputs[output], rows.rank, node, queries + 1, rows.rank);
     }
+    node->has_ring = true;
     node->output_count = node->attributes[RETURN_LSE].integer ? 2 : 1;
     node->forced_split = node->attributes[SPLIT].integer ? splits[node->attributes[SPLIT].integer] : NULL;
     return true;

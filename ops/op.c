@@ -4,6 +4,14 @@
 
 #include "core/numbers.h"
 
+int port_axis_of(const Port *port, int label) {
+    for (int axis = 0; axis < port->type.shape.rank; axis++) {
+        if (port->axes[axis].divisor > 0 && port->axes[axis].label == label)
+            return axis;
+    }
+    return -1;
+}
+
 Box port_box(const Port *port, const Box *box) {
     Box part = box_whole(&port->type.shape);
     for (int index = 0; index < part.shape.rank; index++) {
@@ -25,15 +33,20 @@ static double port_bytes(const Port *port, const Box *box) {
     return (double)(box_count(&part) * dtype_size(port->type.dtype));
 }
 
+double node_operand_bytes(const Node *node, const Box *box) {
+    double bytes = 0;
+    for (int i = 0; i < node->input_count; i++)
+        bytes += port_bytes(&node->inputs[i], box);
+    for (int i = 0; i < node->output_count; i++)
+        bytes += port_bytes(&node->outputs[i], box);
+    return bytes;
+}
+
 Cost node_cost(const Node *node, const Box *box) {
     // A label space can be far larger than any tensor, so its size is not an integer.
-    Cost cost = {.operations = 1};
+    Cost cost = {.operations = 1, .bytes = node_operand_bytes(node, box)};
     for (int label = 0; label < box->shape.rank; label++)
         cost.operations *= (double)box->shape.dims[label];
-    for (int i = 0; i < node->input_count; i++)
-        cost.bytes += port_bytes(&node->inputs[i], box);
-    for (int i = 0; i < node->output_count; i++)
-        cost.bytes += port_bytes(&node->outputs[i], box);
     if (node->op->cost)
         node->op->cost(node, box, &cost);
     return cost;

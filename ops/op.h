@@ -56,7 +56,8 @@ typedef struct {
     int output_count; // 1 unless `describe` says otherwise
     Shape space;
     Label labels[MAX_RANK];
-    const char *forced_split; // the name of the labels of which one must be cut, or NULL
+    bool has_ring; // its last label is merged, and can go round the workers while the one before it stays cut
+    const char *forced_split; // "ring", or the name of the labels of which one must be cut, or NULL
 } Node;
 
 // One worker's part of a node. The operands hold just what the box needs, and the outputs are dense.
@@ -120,8 +121,14 @@ static inline bool port_is_present(const Port *port) {
     return port->type.dtype != DTYPE_NONE;
 }
 
+// The operand's axis that follows a label; -1 if none does.
+int port_axis_of(const Port *port, int label);
+
 // The part of an operand that a box of the label space needs.
 Box port_box(const Port *port, const Box *box);
+
+// The bytes of the operands that a box needs.
+double node_operand_bytes(const Node *node, const Box *box);
 
 Cost node_cost(const Node *node, const Box *box);
 

@@ -60,7 +60,9 @@ static void lower(const Task *task, Emitter *emitter) {
         Shape sums = shape_without_last(&x.layout.shape, 1);
         Operand out = summed == 1 ? task->outputs[0]
                                   : emitter->temporary(emitter, node->outputs[0].partial_dtype, &sums);
+        int64_t offset = out.layout.offset;
         out.layout = layout_dense(&sums);
+        out.layout.offset = offset;
         Kernel kernel = {KERNEL_ROWS, {[ROWS_OUT] = out, [ROWS_X] = x}, .rows.function = ROWS_SUM};
         layout_insert_axis(&kernel.operands[ROWS_OUT].layout, sums.rank, 1);
         emitter->kernel(emitter, &kernel);

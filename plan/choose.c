@@ -3,109 +3,44 @@
 #include <math.h>
 #include <string.h>
 
-// A resident tensor is taken to serve this many jobs where it is put.
-static const double resident_uses = 1000;
-
 // A choice must win by this much, so that rounding does not decide between equals.
 static const double winning_margin = 1e-6;
 
-double link_seconds(const LinkProfile *link, double bytes) {
-    return bytes > 0 ? link->seconds + bytes / link->bytes_per_second : 0;
-}
+// Even when memory is short, a node that needs less of it than this, and only for a moment, goes for speed.
+static const double negligible_load = 0.02;
 
-static double missing_elements(const Placement *pieces, int worker, const Box *box) {
-    double missing = (double)box_count(box);
-    for (int i = 0; i < pieces->count && missing > 0; i++) {
-        Box common;
-        if (pieces->items[i].worker == worker && box_intersect(&pieces->items[i].box, box, &common))
-            missing -= (double)box_count(&common);
-    }
-    return fmax(missing, 0);
-}
+// A grid saves traffic only where operands are used many times over.
+static const double grid_operations_per_byte = 16;
 
-static double input_seconds(const Draft *draft, const Port *port, const NeedList *shards) {
-    double total = 0;
-    double most = 0;
-    int source = -1;
-    Box hull = {0};
-    for (int i = 0; i < shards->count; i++) {
-        Box box = port_box(port, &shards->items[i].box);
-        if (box_count(&box) == 0)
-            continue;
-        bool is_first = source < 0;
-        source = fetch_source(draft, port->value, &box);
-        hull = is_first ? box : box_hull(&hull, &box);
-        double missing = missing_elements(&draft->values[source].pieces, shards->items[i].worker, &box);
-        total += missing;
-        most = fmax(most, missing);
-    }
-    if (total == 0)
-        return 0;
-    double size = (double)dtype_size(port->type.dtype);
-    double uploaded = draft->values[source].pieces.count == 0 ? fmin(total, (double)box_count(&hull)) : 0;
-    double seconds = uploaded * size / draft->cluster->to_coordinator.bytes_per_second +
-                     link_seconds(&draft->cluster->between_workers, fmin(most, total - uploaded) * size);
-    return draft_is_cached(draft, source) ? seconds / resident_uses : seconds;
-}
-
-static double output_bytes(const Node *node, bool partial) {
-    double bytes = 0;
-    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
-        const Port *port = &node->outputs[i];
-        DType dtype = partial ? port->partial_dtype : port->type.dtype;
-        if (dtype != DTYPE_NONE && (partial || i < node->output_count))
-            bytes += (double)shape_count(&port->type.shape) * (double)dtype_size(dtype);
-    }
-    return bytes;
-}
-
-double predict_seconds(Draft *draft, const Node *node, const NeedList *shards) {
-    double seconds = 0;
-    for (int i = 0; i < shards->count; i++)
-        seconds = fmax(seconds, shard_seconds(draft, node, shards->items[i].worker, &shards->items[i].box));
-    for (int i = 0; i < node->input_count; i++) {
-        if (port_is_present(&node->inputs[i]))
-            seconds += input_seconds(draft, &node->inputs[i], shards);
-    }
-    if (shards_are_partial(node, shards)) {
-        double bytes = output_bytes(node, true);
-        seconds +=
-            link_seconds(&draft->cluster->between_workers, bytes * (shards->count - 1) / shards->count) +
-            2 * bytes / draft->cluster->workers[shards->items[0].worker].bytes_per_second;
-    }
-    return seconds;
-}
-
-// By how many bytes the operands of the fullest shard exceed its worker's memory.
-static double excess_bytes(const Draft *draft, const Node *node, const NeedList *shards) {
-    double excess = 0;
-    for (int i = 0; i < shards->count; i++) {
-        const Need *shard = &shards->items[i];
-        double bytes = 0;
-        for (int j = 0; j < node->input_count + node->output_count; j++) {
-            const Port *port =
-                j < node->input_count ? &node->inputs[j] : &node->outputs[j - node->input_count];
-            Box box = port_box(port, &shard->box);
-            if (!port_is_present(port) || box_count(&box) == 0)
-                continue;
-            int source = fetch_source(draft, port->value, &box);
-            bytes += missing_elements(&draft->values[source].pieces, shard->worker, &box) *
-                     (double)dtype_size(port->type.dtype);
-        }
-        excess = fmax(excess, bytes - (double)draft->cluster->workers[shard->worker].memory_free);
-    }
-    return excess;
-}
+typedef struct {
+    Choice choice;
+    int shard_count;
+    double load;
+    double seconds;
+} Candidate;
 
 typedef struct {
     Draft *draft;
     const Node *node;
-    bool found;
-    Choice best;
-    int shard_count;
-    double excess;
-    double seconds;
+    Candidate best;
+    Candidate second;
 } Search;
+
+static bool beats(const Search *search, const Candidate *candidate, const Candidate *other) {
+    if (other->choice.kind == CHOICE_OPEN)
+        return true;
+    if (search->node->forced_split && candidate->shard_count != other->shard_count)
+        return candidate->shard_count > other->shard_count;
+    if (fabs(candidate->load - other->load) > 0.01 * other->load)
+        return candidate->load < other->load;
+    return candidate->seconds < other->seconds - winning_margin * fabs(other->seconds);
+}
+
+static bool cut_alike(const Choice *a, const Choice *b) {
+    bool are_plain_cuts = (a->kind == CHOICE_BALANCED || a->kind == CHOICE_FOLLOW) &&
+                          (b->kind == CHOICE_BALANCED || b->kind == CHOICE_FOLLOW);
+    return are_plain_cuts ? a->label == b->label : a->kind == b->kind;
+}
 
 static void consider(Search *search, Choice choice) {
     Draft *draft = search->draft;
@@ -113,30 +48,50 @@ static void consider(Search *search, Choice choice) {
     NeedList shards = shards_of_choice(draft, node, &choice);
     if (shards.count < (choice.kind == CHOICE_SINGLE ? 1 : 2))
         return;
-    double seconds = predict_seconds(draft, node, &shards);
+    Estimate estimate = estimate_sharding(draft, node, &choice, &shards);
+    double tolerated_load = !draft->is_frugal ? 1 : estimate.places_residents ? 0 : negligible_load;
+    Candidate candidate = {choice, shards.count, fmax(estimate.load, tolerated_load), estimate.seconds};
     // A result that every worker has saves its readers an exchange, as likely as not.
     if (choice.kind == CHOICE_REPLICATED)
-        seconds -= link_seconds(&draft->cluster->between_workers, output_bytes(node, false)) / 2;
-    double excess = excess_bytes(draft, node, &shards);
-    bool wins = !search->found || seconds < search->seconds - winning_margin * fabs(search->seconds);
-    if (search->found && node->forced_split && shards.count != search->shard_count)
-        wins = shards.count > search->shard_count;
-    else if (search->found && excess != search->excess)
-        wins = excess < search->excess;
-    if (wins)
-        *search = (Search){draft, node, true, choice, shards.count, excess, seconds};
+        candidate.seconds -= link_seconds(&draft->cluster->between_workers, node_output_bytes(node, false)) / 2;
+    bool is_like_best = cut_alike(&choice, &search->best.choice);
+    if (beats(search, &candidate, &search->best)) {
+        search->second = is_like_best ? search->second : search->best;
+        search->best = candidate;
+    } else if (!is_like_best && beats(search, &candidate, &search->second)) {
+        search->second = candidate;
+    }
+}
+
+static bool is_allowed(const Node *node, const char *split) {
+    return !node->forced_split || strcmp(node->forced_split, split) == 0;
+}
+
+static bool can_cut(const Node *node, int label) {
+    return node->space.dims[label] / node->labels[label].least >= 2;
 }
 
 static void consider_cuts(Search *search, int label) {
     const Node *node = search->node;
-    if (node->space.dims[label] < 2 ||
-        (node->forced_split && strcmp(node->forced_split, node->labels[label].name) != 0))
+    if (!can_cut(node, label) || !is_allowed(node, node->labels[label].name))
         return;
     for (int input = 0; input < node->input_count && input < OP_MAX_NAMED_INPUTS; input++) {
         if (port_is_present(&node->inputs[input]))
             consider(search, (Choice){CHOICE_FOLLOW, .label = label, .input = input});
     }
-    consider(search, (Choice){CHOICE_BALANCED, .label = label});
+    if (shards_width(search->draft, node) > 1)
+        consider(search, (Choice){CHOICE_BALANCED, .label = label});
+}
+
+static void consider_grids(Search *search, int first, int second) {
+    const Node *node = search->node;
+    if (node->labels[first].kind != LABEL_FREE || node->labels[second].kind != LABEL_FREE || !can_cut(node, first) ||
+        !can_cut(node, second))
+        return;
+    for (int rows = 2; rows <= search->draft->width / 2; rows++) {
+        if (search->draft->width % rows == 0)
+            consider(search, (Choice){CHOICE_GRID, .label = first, .second_label = second, .rows = rows});
+    }
 }
 
 // One worker alone: the first, or one that has some of the first inputs.
@@ -145,24 +100,43 @@ static void consider_singles(Search *search) {
     const Node *node = search->node;
     consider(search, (Choice){CHOICE_SINGLE, .worker = draft->members[0]});
     for (int input = 0; input < node->input_count && input < OP_MAX_NAMED_INPUTS; input++) {
-        NeedList pieces = port_is_present(&node->inputs[input])
-                              ? fetch_survey(draft, node->inputs[input].value)
-                              : (NeedList){0};
+        if (!port_is_present(&node->inputs[input]))
+            continue;
+        NeedList pieces = fetch_survey(draft, node->inputs[input].value);
         if (pieces.count > 0 && pieces.items[0].worker != draft->members[0])
             consider(search, (Choice){CHOICE_SINGLE, .worker = pieces.items[0].worker});
     }
 }
 
-Choice choose_sharding(Draft *draft, const Node *node) {
-    Search search = {draft, node, .best = {CHOICE_SINGLE, .worker = draft->members[0]}};
-    if (draft->cluster->count == 1)
-        return search.best;
+static void consider_all(Search *search) {
+    Draft *draft = search->draft;
+    const Node *node = search->node;
+    int labels = node->space.rank;
     if (!node->forced_split) {
-        consider_singles(&search);
-        if (draft->values[node->outputs[0].value].consumed)
-            consider(&search, (Choice){CHOICE_REPLICATED});
+        consider_singles(search);
+        if (draft->width > 1 && draft->values[node->outputs[0].value].consumed)
+            consider(search, (Choice){CHOICE_REPLICATED});
     }
-    for (int label = 0; label < node->space.rank; label++)
-        consider_cuts(&search, label);
-    return search.best;
+    for (int label = 0; label < labels; label++)
+        consider_cuts(search, label);
+    Box whole = box_whole(&node->space);
+    Cost cost = node_cost(node, &whole);
+    for (int first = 0; !node->forced_split && cost.operations > grid_operations_per_byte * cost.bytes && first < labels; first++) {
+        for (int second = first + 1; second < labels; second++)
+            consider_grids(search, first, second);
+    }
+    // A ring does more kernels and merges than a cut of the same label, so it is chosen only for its memory.
+    if (node->has_ring && shards_width(draft, node) > 1 && is_allowed(node, "ring") &&
+        (node->forced_split || draft->is_frugal || search->best.load > 1))
+        consider(search, (Choice){CHOICE_RING, .label = labels - 2, .second_label = labels - 1});
+}
+
+Choice choose_sharding(Draft *draft, const Node *node, RunnerUp *runner_up) {
+    Search search = {draft, node};
+    if (draft->cluster->count > 1)
+        consider_all(&search);
+    *runner_up = (RunnerUp){search.second.choice, search.second.seconds - search.best.seconds};
+    if (search.best.choice.kind == CHOICE_OPEN)
+        return (Choice){CHOICE_SINGLE, .worker = draft->members[0]};
+    return search.best.choice;
 }

@@ -1,11 +1,7 @@
-// Chooses how to shard a node, by the predicted time of its kernels and of the moves that they need.
+// Chooses how to shard one node, by its estimate alone. The search tries runners-up against the whole graph.
 #pragma once
 
-#include "plan/shards.h"
+#include "plan/estimate.h"
 
-Choice choose_sharding(Draft *draft, const Node *node);
-
-// Counts a move of a resident's pieces, which is paid once, as a small share of its time.
-double predict_seconds(Draft *draft, const Node *node, const NeedList *shards);
-
-double link_seconds(const LinkProfile *link, double bytes);
+// `runner_up` is the best of those that cut differently.
+Choice choose_sharding(Draft *draft, const Node *node, RunnerUp *runner_up);

@@ -1,141 +1,154 @@
 #include "plan/compute.h"
 
+#include <math.h>
+
 #include "core/numbers.h"
-#include "plan/exchange.h"
+#include "plan/cuts.h"
+#include "plan/merge.h"
+#include "plan/results.h"
 
-// Up to here latency is most of an exchange, so it is cheaper to give every worker all the parts than to
-// scatter them and gather the result later.
-enum {
-    SMALL_REDUCTION_BYTES = 64 << 10
-};
+// The link buffers a few megabytes in each direction, so a wave of this size travels wholly beside the kernels.
+static const double wave_bytes = 2 << 20;
+enum { MOST_WAVES = 64 };
 
-typedef enum {
-    PHASE_WHOLE,
-    PHASE_PARTIAL,
-    PHASE_MERGE
-} Phase;
+// Each wave reads again the operands that are not cut; that may add this share to the kernels' time.
+static const double wave_overhead = 0.04;
 
-static Operand new_output(Draft *draft, const Port *port, const Need *shard, Phase phase) {
+typedef struct {
+    int label;
+    int64_t count;
+    bool uploads[OP_MAX_NAMED_INPUTS]; // by input: it arrives wave by wave
+    bool downloads[OP_MAX_OUTPUTS];
+    double bytes; // of those, for the first shard
+} Waves;
+
+// Whether a range of the label is one run of the operand, in every shard.
+static bool is_outermost(const Port *port, int label, const NeedList *shards) {
+    int axis = port_axis_of(port, label);
+    for (int i = 0; axis >= 0 && i < shards->count; i++) {
+        Box box = port_box(port, &shards->items[i].box);
+        for (int outer = 0; outer < axis; outer++) {
+            if (box.shape.dims[outer] > 1)
+                return false;
+        }
+        if (box_count(&box) == 0)
+            return false;
+    }
+    return axis >= 0 && port->axes[axis].offset == 0;
+}
+
+// An argument of the job that only this node reads, and of which no two shards need the same elements.
+static bool can_arrive_in_waves(const Draft *draft, const Port *port, int label, const NeedList *shards) {
+    if (!port_is_present(port) || !draft_is_stored(draft, port->value) || draft_value(draft, port->value)->resident >= 0 ||
+        draft->values[port->value].uses > 1 || !is_outermost(port, label, shards))
+        return false;
+    int64_t elements = 0;
+    for (int i = 0; i < shards->count; i++) {
+        Box box = port_box(port, &shards->items[i].box);
+        elements = add_saturating(elements, box_count(&box));
+    }
+    return elements == shape_count(&port->type.shape);
+}
+
+static double port_share_bytes(const Port *port, const Need *shard) {
     Box box = port_box(port, &shard->box);
-    if (phase == PHASE_PARTIAL && port->partial_dtype != DTYPE_NONE) {
-        Emitter *emitter = draft_emitter(draft, shard->worker);
-        return emitter->temporary(emitter, port->partial_dtype, &box.shape);
-    }
-    if (phase == PHASE_PARTIAL || port->value < 0)
-        return (Operand){0};
-    Piece piece = draft_new_piece(draft, port->value, shard->worker, &box);
-    draft_add_piece(draft, port->value, &piece);
-    return piece_location(&piece, port->type.dtype, &box).operand;
+    return (double)box_count(&box) * (double)dtype_size(port->type.dtype);
 }
 
-// One task for each shard, with the inputs of that phase fetched. NULL on failure.
-static Task *prepare_tasks(Draft *draft, const Node *node, const NeedList *shards, Phase phase) {
-    int ports = (int)max_i64(node->input_count, OP_MAX_NAMED_INPUTS);
-    Task *tasks = ARENA_NEW(&draft->scratch, Task, shards->count);
-    Operand *operands = ARENA_NEW(&draft->scratch, Operand, (size_t)shards->count * (size_t)ports);
-    Need *needs = ARENA_NEW(&draft->scratch, Need, shards->count);
-    for (int input = 0; input < node->input_count && !draft_failed(draft); input++) {
-        const Port *port = &node->inputs[input];
-        if (!port_is_present(port) || (phase != PHASE_WHOLE && port->only_in_merge != (phase == PHASE_MERGE)))
-            continue;
-        for (int i = 0; i < shards->count; i++)
-            needs[i] = (Need){shards->items[i].worker, port_box(port, &shards->items[i].box)};
-        fetch(draft, port->value, needs, shards->count);
-        for (int i = 0; i < shards->count; i++)
-            operands[(ptrdiff_t)i * ports + input] = needs[i].operand;
-    }
-    for (int i = 0; i < shards->count && !draft_failed(draft); i++) {
-        tasks[i] = (Task){node, shards->items[i].box, &operands[(ptrdiff_t)i * ports],
-                          .partial = phase == PHASE_PARTIAL};
-        for (int output = 0; output < OP_MAX_OUTPUTS; output++)
-            tasks[i].outputs[output] = new_output(draft, &node->outputs[output], &shards->items[i], phase);
-    }
-    return draft_failed(draft) ? NULL : tasks;
+static int64_t affordable_waves(const Draft *draft, const Node *node, const Need *shard, int label) {
+    const WorkerProfile *worker = &draft->cluster->workers[shard->worker];
+    Box nothing = shard->box;
+    nothing.shape.dims[label] = 0;
+    double seconds = work_seconds(worker, node, node_cost(node, &shard->box));
+    double again = worker->launch_seconds + 2 * node_operand_bytes(node, &nothing) / worker->bytes_per_second;
+    return (int64_t)fmin(1 + wave_overhead * seconds / again, MOST_WAVES);
 }
 
-// The first free label with a granule for every worker, else the longest; -1 if none can be cut.
-static int scatter_label(const Node *node, int workers) {
-    int best = -1;
-    int64_t best_granules = 1;
-    for (int label = 0; label < node->space.rank && best_granules < workers; label++) {
-        int64_t granules =
-            node->space.dims[label] / max_i64(node->labels[label].granule, node->labels[label].least);
-        if (node->labels[label].kind == LABEL_FREE && granules > best_granules) {
-            best = label;
-            best_granules = granules;
+static Waves choose_waves(const Draft *draft, const Node *node, const NeedList *shards) {
+    const Need *first = &shards->items[0];
+    Waves waves = {.count = 1};
+    while (waves.label < node->space.rank && first->box.shape.dims[waves.label] == 1)
+        waves.label++;
+    if (waves.label == node->space.rank || node->labels[waves.label].kind != LABEL_FREE || node->labels[waves.label].least > 1 ||
+        (shards->count > 1 && box_equal(&first->box, &shards->items[1].box)))
+        return waves;
+    for (int i = 0; i < node->output_count; i++) {
+        if (!is_outermost(&node->outputs[i], waves.label, shards))
+            return (Waves){.count = 1};
+        waves.downloads[i] = draft->values[node->outputs[i].value].is_downloaded;
+        waves.bytes += waves.downloads[i] ? port_share_bytes(&node->outputs[i], first) : 0;
+    }
+    for (int i = 0; i < node->input_count && i < OP_MAX_NAMED_INPUTS; i++) {
+        waves.uploads[i] = can_arrive_in_waves(draft, &node->inputs[i], waves.label, shards);
+        waves.bytes += waves.uploads[i] ? port_share_bytes(&node->inputs[i], first) : 0;
+    }
+    if (waves.bytes >= 2 * wave_bytes)
+        waves.count = min_i64((int64_t)(waves.bytes / wave_bytes), affordable_waves(draft, node, first, waves.label));
+    return waves;
+}
+
+static void run_wave(Draft *draft, const Waves *waves, const Task *wave, int worker) {
+    const Node *node = wave->node;
+    for (int i = 0; i < OP_MAX_NAMED_INPUTS; i++) {
+        Box box = port_box(&node->inputs[i], &wave->box);
+        if (waves->uploads[i] && box_count(&box) > 0)
+            draft_ship(draft, STEP_RECEIVE, &(Location){worker, wave->inputs[i]}, node->inputs[i].value, &box);
+    }
+    task_lower(draft, wave, worker);
+    for (int i = 0; i < node->output_count; i++) {
+        Box box = port_box(&node->outputs[i], &wave->box);
+        if (waves->downloads[i])
+            draft_ship(draft, STEP_SEND, &(Location){worker, wave->outputs[i]},
+                       results_claim_download(draft, node->outputs[i].value), &box);
+    }
+}
+
+static void run_shard_in_waves(Draft *draft, const Waves *waves, Task *task, int worker) {
+    const Node *node = task->node;
+    for (int i = 0; i < OP_MAX_NAMED_INPUTS; i++) {
+        Box box = port_box(&node->inputs[i], &task->box);
+        Emitter *emitter = draft_emitter(draft, worker);
+        if (waves->uploads[i]) {
+            Operand operand = emitter->temporary(emitter, node->inputs[i].type.dtype, &box.shape);
+            task_set_input(task, i, &operand);
         }
     }
-    return best;
+    task_add_outputs(draft, task, worker);
+    int64_t length = task->box.shape.dims[waves->label];
+    int64_t stop = box_stop(&task->box, waves->label);
+    int64_t granule = label_granule(draft, node, waves->label, length, (int)waves->count);
+    int64_t step = round_up(divide_up(length, waves->count), granule);
+    for (int64_t start = task->box.start[waves->label]; start < stop; start += step) {
+        Box box = task->box;
+        box_set_range(&box, waves->label, start, min_i64(start + step, stop));
+        Task wave;
+        if (task_narrow(draft, task, &box, &wave))
+            run_wave(draft, waves, &wave, worker);
+    }
 }
 
-// Decides which workers merge what.
-static NeedList choose_mergers(Draft *draft, const Node *node, const NeedList *shards,
-                               Collective *collective) {
-    NeedList mergers = {0};
-    int *workers = ARENA_NEW(&draft->scratch, int, shards->count);
-    if (!workers)
-        return mergers;
-    for (int i = 0; i < shards->count; i++)
-        workers[i] = shards->items[i].worker;
-    int label = scatter_label(node, shards->count);
-    if (label >= 0 &&
-        tensor_type_bytes(&node->outputs[0].type) > SMALL_REDUCTION_BYTES / (shards->count - 1)) {
-        *collective = COLLECTIVE_REDUCE_SCATTER;
-        return shards_balanced(draft, node, label, workers, shards->count);
+static void compute_in_waves(Draft *draft, const Node *node, const NeedList *shards, const Waves *waves) {
+    Task *tasks = tasks_create(draft, node, shards, PHASE_WHOLE);
+    for (int input = 0; tasks && input < node->input_count; input++) {
+        if (input >= OP_MAX_NAMED_INPUTS || !waves->uploads[input])
+            tasks_fetch(draft, tasks, shards, PHASE_WHOLE, input);
     }
-    bool everywhere = draft->values[node->outputs[0].value].consumed;
-    *collective = everywhere ? COLLECTIVE_ALL_REDUCE : COLLECTIVE_REDUCE;
-    for (int i = 0; i < (everywhere ? shards->count : 1); i++) {
-        Need merger = {workers[i], box_whole(&node->space)};
-        LIST_APPEND(&draft->scratch, &mergers, merger);
-    }
-    return mergers;
+    for (int i = 0; i < shards->count && !draft_failed(draft); i++)
+        run_shard_in_waves(draft, waves, &tasks[i], shards->items[i].worker);
 }
 
-// Moves what a merger needs of one output's partial results into a stack.
-static Operand stack_parts(Exchange *exchange, const Need *merger, const NeedList *shards, const Task *tasks,
-                           int output) {
-    const Port *port = &tasks[0].node->outputs[output];
-    Box whole = box_whole(&port->type.shape);
-    Box part = port_box(port, &merger->box);
-    Layout stacked = layout_dense(&part.shape);
-    layout_insert_axis(&stacked, 0, shards->count);
-    Emitter *emitter = draft_emitter(exchange->draft, merger->worker);
-    Operand stack = emitter->temporary(emitter, port->partial_dtype, &stacked.shape);
-    for (int i = 0; i < shards->count; i++) {
-        Location target = {merger->worker, operand_at(&stack, i)};
-        Location source = {shards->items[i].worker, tasks[i].outputs[output]};
-        source.operand.layout = layout_part(&source.operand.layout, &whole, &part);
-        exchange_move(exchange, &target, &source);
-    }
-    return stack;
-}
-
-static void merge_parts(Draft *draft, const Node *node, const NeedList *shards, const Task *partials) {
-    Collective collective = COLLECTIVE_REDUCE;
-    NeedList mergers = choose_mergers(draft, node, shards, &collective);
-    Operand(*stacks)[OP_MAX_OUTPUTS] = arena_allocate(&draft->scratch, (size_t)mergers.count, sizeof *stacks);
-    Exchange exchange = {.draft = draft};
-    for (int i = 0; stacks && i < mergers.count; i++) {
-        for (int output = 0; output < OP_MAX_OUTPUTS && node->outputs[output].partial_dtype != DTYPE_NONE;
-             output++)
-            stacks[i][output] = stack_parts(&exchange, &mergers.items[i], shards, partials, output);
-    }
-    exchange_finish(&exchange, collective);
-    const Task *tasks = prepare_tasks(draft, node, &mergers, PHASE_MERGE);
-    for (int i = 0; tasks && i < mergers.count; i++)
-        node->op->merge(&tasks[i], stacks[i], draft_emitter(draft, mergers.items[i].worker));
-}
-
-void compute_node(Draft *draft, const Node *node, const NeedList *shards) {
-    bool partial = shards_are_partial(node, shards);
-    const Task *tasks = prepare_tasks(draft, node, shards, partial ? PHASE_PARTIAL : PHASE_WHOLE);
-    if (!tasks)
+void compute_node(Draft *draft, const Node *node, const NeedList *shards, const Estimate *estimate) {
+    bool is_partial = shards_are_partial(node, shards);
+    Waves waves = is_partial ? (Waves){.count = 1} : choose_waves(draft, node, shards);
+    if (waves.count > 1) {
+        compute_in_waves(draft, node, shards, &waves);
+        double on_link = waves.bytes * shards->count / draft->cluster->to_coordinator.bytes_per_second;
+        draft->plan->seconds -= fmin(on_link, estimate->compute_seconds) * (1 - 1 / (double)waves.count);
         return;
-    for (int i = 0; i < shards->count; i++) {
-        draft->computes[shards->items[i].worker] = true;
-        node->op->lower(&tasks[i], draft_emitter(draft, shards->items[i].worker));
     }
-    if (partial)
-        merge_parts(draft, node, shards, tasks);
+    const Task *tasks = tasks_prepare(draft, node, shards, is_partial ? PHASE_PARTIAL : PHASE_WHOLE);
+    for (int i = 0; tasks && i < shards->count; i++)
+        task_lower(draft, &tasks[i], shards->items[i].worker);
+    if (tasks && is_partial)
+        merge_across_workers(draft, node, shards, tasks);
 }

@@ -57,8 +57,11 @@ Piece draft_new_piece(Draft *draft, int value, int worker, const Box *box) {
 }
 
 void draft_add_piece(Draft *draft, int value, const Piece *piece) {
-    if (box_count(&piece->box) > 0)
-        LIST_APPEND(&draft->scratch, &draft->values[value].pieces, *piece);
+    if (box_count(&piece->box) == 0)
+        return;
+    LIST_APPEND(&draft->scratch, &draft->values[value].pieces, *piece);
+    if (piece->buffer == 0 && draft_is_cached(draft, value))
+        draft->placed_bytes[piece->worker] += (double)piece->buffer_bytes;
 }
 
 Location piece_location(const Piece *piece, DType dtype, const Box *box) {
@@ -100,6 +103,10 @@ bool draft_is_stored(const Draft *draft, int value) {
 bool draft_is_cached(const Draft *draft, int value) {
     const Value *about = draft_value(draft, value);
     return about->resident == value && !about->superseded;
+}
+
+double draft_memory_left(const Draft *draft, int worker) {
+    return (double)draft->cluster->workers[worker].memory_free - draft->placed_bytes[worker];
 }
 
 bool draft_failed(const Draft *draft) {

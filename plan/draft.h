@@ -10,7 +10,12 @@ typedef struct {
     Placement pieces;                  // empty for a view, whose pieces are its source's
     int64_t granules[TENSOR_MAX_RANK]; // on whose multiples later nodes would like it cut
     bool wanted;                       // it leads to an output or to an update
-    bool consumed;                     // a later node reads it
+    bool consumed; // a later node reads it, perhaps through views
+    int uses;      // as an input of a node, or as an output of the job
+    const Node *reader; // one of those nodes
+    bool is_downloaded;
+    int download; // 1 + the index of its download, once it has one
+    bool is_fused; // it is made tile by tile for its one reader, and never stored whole
 } ValueState;
 
 typedef struct {
@@ -24,11 +29,13 @@ typedef struct {
     Plan *plan;
     Arena scratch;
     ValueState *values;
+    bool is_frugal;
     int width; // the first this many of `members` may compute
     const int *members;
     bool *computes; // by worker
     Error *error;   // set once if the job cannot be planned
-    LIST(char) explanation;
+    double *placed_bytes; // by worker: in new pieces of residents, which stay
+    double *bytes_by_worker; // room for one estimate at a time
 } Draft;
 
 // Where one worker's operand is.
@@ -69,5 +76,8 @@ bool draft_is_stored(const Draft *draft, int value);
 
 // Whether pieces made of the value outlive the job, so that moving them is paid for once.
 bool draft_is_cached(const Draft *draft, int value);
+
+// What a worker has free for a node, as far as is known before buffers are shared out.
+double draft_memory_left(const Draft *draft, int worker);
 
 bool draft_failed(const Draft *draft);

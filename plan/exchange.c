@@ -44,21 +44,44 @@ void exchange_broadcast(Exchange *exchange, const Operand *targets, const Locati
                      worker == source->worker ? &sent : &targets[worker]);
 }
 
-void exchange_finish(Exchange *exchange, Collective collective) {
+void exchange_begin(Exchange *exchange) {
     Draft *draft = exchange->draft;
-    if (!exchange->transfers)
-        return;
-    for (int worker = 0; worker < draft->cluster->count; worker++) {
+    if (exchange->transfers)
+        exchange->steps = ARENA_NEW(&draft->scratch, int, draft->cluster->count);
+    for (int worker = 0; exchange->steps && worker < draft->cluster->count; worker++) {
         Step step = {.kind = STEP_EXCHANGE, .transfers = exchange->transfers[worker]};
+        exchange->steps[worker] = draft->plan->programs[worker].steps.count;
         if (step.transfers.count > 0)
             draft_add_step(draft, worker, &step);
     }
+}
+
+void exchange_end(Exchange *exchange) {
+    Draft *draft = exchange->draft;
+    if (!exchange->steps || draft_failed(draft))
+        return;
+    for (int worker = 0; worker < draft->cluster->count; worker++) {
+        Program *program = &draft->plan->programs[worker];
+        if (exchange->transfers[worker].count > 0)
+            program->steps.items[exchange->steps[worker]].overlapped = program->steps.count - 1 - exchange->steps[worker];
+    }
     for (int i = 0; i < exchange->unpackings.count; i++) {
         const Unpacking *unpacking = &exchange->unpackings.items[i];
-        emit_copy(draft_emitter(draft, unpacking->target.worker), &unpacking->target.operand,
-                  &unpacking->packed);
+        emit_copy(draft_emitter(draft, unpacking->target.worker), &unpacking->target.operand, &unpacking->packed);
     }
+}
+
+void exchange_record(Draft *draft, Collective collective, int64_t bytes) {
+    if (bytes == 0)
+        return;
     draft->plan->collectives[collective]++;
-    draft->plan->bytes_between_workers = add_saturating(draft->plan->bytes_between_workers, exchange->bytes);
-    explain_line(draft, "  %s of %s", collective_names[collective], bytes_text(exchange->bytes).chars);
+    draft->plan->bytes_between_workers = add_saturating(draft->plan->bytes_between_workers, bytes);
+    if (draft->request->explain)
+        explain_line(draft->plan, "  %s of %s", collective_names[collective], bytes_text(bytes).chars);
+}
+
+void exchange_finish(Exchange *exchange, Collective collective) {
+    exchange_begin(exchange);
+    exchange_end(exchange);
+    exchange_record(exchange->draft, collective, exchange->bytes);
 }

@@ -14,6 +14,7 @@ typedef struct {
     TransferList *transfers; // by worker; NULL until something crosses
     LIST(Unpacking) unpackings;
     int64_t bytes;
+    int *steps; // by worker: the index of its exchange step, once begun
 } Exchange;
 
 // The target is written by the time that the exchange is finished. Within a worker this is a copy.
@@ -22,5 +23,13 @@ void exchange_move(Exchange *exchange, const Location *target, const Location *s
 // Writes to a dense target on every worker of the cluster but the source's; `targets` is by worker.
 void exchange_broadcast(Exchange *exchange, const Operand *targets, const Location *source);
 
-// Emits the steps, and counts them as that collective if anything crossed.
+// Emits the exchange steps. Kernels emitted from here to the end run while it is under way, so they may read its
+// sources but must not touch its targets.
+void exchange_begin(Exchange *exchange);
+void exchange_end(Exchange *exchange);
+
+// Counts that many bytes as a collective.
+void exchange_record(Draft *draft, Collective collective, int64_t bytes);
+
+// Begins and ends it, and records it if anything crossed.
 void exchange_finish(Exchange *exchange, Collective collective);

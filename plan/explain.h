@@ -1,11 +1,11 @@
-// The plan as text. These do nothing unless the request asks for an explanation.
+// The plan as text.
 #pragma once
 
-#include "plan/fetch.h"
+#include "plan/estimate.h"
 
-void explain_line(Draft *draft, const char *format, ...) PRINTF_LIKE(2);
-void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards,
-                  double seconds);
+void explain_line(Plan *plan, const char *format, ...) PRINTF_LIKE(2);
 
-// Adds the totals, and gives the text to the plan.
-void explain_finish(Draft *draft);
+// These do nothing unless the request asks for an explanation.
+void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards, const Estimate *estimate);
+void explain_fused(Draft *draft, const Node *reader);
+void explain_totals(Draft *draft);

@@ -1,6 +1,9 @@
 #include "plan/fetch.h"
 
+#include "core/numbers.h"
 #include "plan/exchange.h"
+
+enum { SCATTERED_ELEMENTS = 1 << 16 };
 
 void boxes_cut_out(Arena *arena, BoxList *boxes, const Box *hole, BoxList *taken) {
     for (int i = boxes->count - 1; i >= 0; i--) {
@@ -45,6 +48,32 @@ static void upload_missing(Draft *draft, int value, const Need *need) {
         Location location = piece_location(&piece, draft_value(draft, value)->type.dtype, &piece.box);
         draft_ship(draft, STEP_RECEIVE, &location, value, &piece.box);
         draft_add_piece(draft, value, &piece);
+    }
+}
+
+// When a row of a grid wants one box, each gets a slice of it from the coordinator and they gather the rest, so
+// that no worker has to send it to all. What every worker wants is broadcast instead.
+static void scatter_shared_upload(Draft *draft, int value, const Need *needs, int count, int first) {
+    const Box *box = &needs[first].box;
+    if (box_count(box) < SCATTERED_ELEMENTS || find_holder(&draft->values[value].pieces, -1, box))
+        return;
+    int sharers = 0;
+    for (int i = 0; i < count; i++) {
+        if (i < first && box_equal(&needs[i].box, box))
+            return;
+        sharers += box_equal(&needs[i].box, box);
+    }
+    int axis = 0;
+    while (box->shape.dims[axis] == 1)
+        axis++;
+    for (int i = first, index = 0; sharers > 1 && sharers < draft->cluster->count && i < count; i++) {
+        if (!box_equal(&needs[i].box, box))
+            continue;
+        int64_t length = divide_up(box->shape.dims[axis], sharers);
+        int64_t start = min_i64(box->start[axis] + index++ * length, box_stop(box, axis));
+        Need slice = needs[i];
+        box_set_range(&slice.box, axis, start, min_i64(start + length, box_stop(box, axis)));
+        upload_missing(draft, value, &slice);
     }
 }
 
@@ -115,8 +144,11 @@ static void fill_pieces(Draft *draft, int value, const Placement *targets) {
 
 static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
     DType dtype = draft_value(draft, value)->type.dtype;
-    for (int i = 0; i < count; i++)
+    for (int i = 0; i < count; i++) {
+        if (draft_is_stored(draft, value))
+            scatter_shared_upload(draft, value, needs, count, i);
         upload_missing(draft, value, &needs[i]);
+    }
     Placement targets = {0};
     for (int i = 0; i < count; i++) {
         Need *need = &needs[i];

@@ -55,10 +55,13 @@ typedef struct {
 } PlanOutput;
 
 typedef enum {
+    CHOICE_OPEN,       // not made yet
     CHOICE_SINGLE,     // one worker does it all
     CHOICE_REPLICATED, // every worker does it all
     CHOICE_BALANCED,   // a label is cut by the workers' speeds
     CHOICE_FOLLOW,     // a label is cut as an input already is
+    CHOICE_GRID,       // one free label is cut into rows of workers, and each row along another
+    CHOICE_RING,       // a free label is cut, and the pieces of a merged one go round the workers
 } ChoiceKind;
 
 // How to shard one node. It names no sizes, so it still serves when a resident has grown.
@@ -66,13 +69,22 @@ typedef struct {
     ChoiceKind kind;
     int worker; // of a single
     int label;
-    int input; // that is followed
+    int input;        // that is followed
+    int second_label; // of a grid or a ring
+    int rows;         // of a grid
 } Choice;
 
 typedef struct {
     int width;       // how many workers may compute
+    bool is_frugal;  // memory is short, so it comes before speed
     Choice *choices; // one for each node
 } Strategy;
+
+// The second best choice for a node; open if there was none.
+typedef struct {
+    Choice choice;
+    double extra_seconds; // at that node
+} RunnerUp;
 
 typedef struct {
     const Graph *graph;
@@ -91,6 +103,7 @@ typedef enum {
     COLLECTIVE_REDUCE,
     COLLECTIVE_REDUCE_SCATTER,
     COLLECTIVE_ALL_REDUCE,
+    COLLECTIVE_RING,
     COLLECTIVE_COUNT,
 } Collective;
 
@@ -127,6 +140,7 @@ typedef struct {
     int worker_count;
     Program *programs; // by rank; without steps for a worker that has no part
     Strategy strategy;
+    RunnerUp *runners_up; // by node
     PlannedInput *inputs;
     int input_count;
     PlannedOutput *outputs;
@@ -138,7 +152,7 @@ typedef struct {
     int64_t bytes_to_workers;
     int64_t bytes_between_workers;
     double seconds;          // predicted, once resident tensors are in place
-    const char *explanation; // if it was asked for
+    LIST(char) explanation; // a string, if it was asked for
 } Plan;
 
 // Fails with ERROR_UNAVAILABLE if the job needs a worker and there is none, and with ERROR_OUT_OF_MEMORY if

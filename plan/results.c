@@ -8,12 +8,22 @@ enum {
     CACHED_COPIES_PER_WORKER = 2
 };
 
-int results_download(Draft *draft, int value) {
+int results_claim_download(Draft *draft, int value) {
     Plan *plan = draft->plan;
-    int index = plan->downloads.count;
-    Download download = {draft_value(draft, value)->type, draft_is_stored(draft, value) ? value : -1};
-    LIST_APPEND(&plan->arena, &plan->downloads, download);
-    if (download.input >= 0 || shape_count(&download.type.shape) == 0)
+    if (draft->values[value].download == 0) {
+        Download download = {draft_value(draft, value)->type, draft_is_stored(draft, value) ? value : -1};
+        LIST_APPEND(&plan->arena, &plan->downloads, download);
+        draft->values[value].download = plan->downloads.count;
+        if (download.input < 0 && draft->cluster->count > 0)
+            plan->seconds += (double)tensor_type_bytes(&download.type) / draft->cluster->to_coordinator.bytes_per_second;
+    }
+    return draft->values[value].download - 1;
+}
+
+int results_download(Draft *draft, int value) {
+    bool was_sent = draft->values[value].download > 0;
+    int index = results_claim_download(draft, value);
+    if (was_sent || draft_is_stored(draft, value) || shape_count(&draft_value(draft, value)->type.shape) == 0)
         return index;
     NeedList cover = fetch_cover(draft, value);
     for (int i = 0; i < cover.count && !draft_failed(draft); i++) {

@@ -3,6 +3,9 @@
 
 #include "plan/draft.h"
 
+// The index of the value's download, which the caller is to send.
+int results_claim_download(Draft *draft, int value);
+
 // Gives the coordinator a value's bytes, and returns the index of the download.
 int results_download(Draft *draft, int value);
 

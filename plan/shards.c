@@ -3,100 +3,88 @@
 #include <math.h>
 
 #include "core/numbers.h"
+#include "plan/cuts.h"
 
-// Long axes are cut on multiples of this, so that every piece starts on whole vectors and tiles.
-enum {
-    ALIGNMENT = 16,
-    ALIGNED_STEPS_PER_WORKER = 16
-};
-
-static DType compute_dtype(const Node *node) {
-    DType dtype = node->inputs[0].type.dtype;
-    return dtype != DTYPE_NONE && dtype_is_float(dtype) ? dtype : DTYPE_F32;
+int shards_width(const Draft *draft, const Node *node) {
+    return node->forced_split ? draft->cluster->count : draft->width;
 }
 
-static double seconds_of_cost(const WorkerProfile *worker, const Node *node, Cost cost) {
-    return fmax(cost.operations / worker->operations_per_second[compute_dtype(node)],
-                cost.bytes / worker->bytes_per_second);
-}
-
-double shard_seconds(const Draft *draft, const Node *node, int worker, const Box *box) {
-    const WorkerProfile *profile = &draft->cluster->workers[worker];
-    return profile->launch_seconds + seconds_of_cost(profile, node, node_cost(node, box));
-}
-
-int64_t label_preferred_granule(const Draft *draft, const Node *node, int label) {
-    int64_t granule = node->labels[label].granule;
-    for (int i = 0; i < node->output_count; i++) {
-        const Port *port = &node->outputs[i];
-        for (int axis = 0; axis < port->type.shape.rank; axis++) {
-            if (port->axes[axis].divisor == 1 && port->axes[axis].label == label)
-                granule = least_common_multiple(granule, draft->values[port->value].granules[axis]);
-        }
+static void add_cuts(Draft *draft, const Node *node, const Box *box, int label, const int *workers,
+                     const double *shares, int count, NeedList *shards) {
+    int64_t *positions = ARENA_NEW(&draft->scratch, int64_t, count + 1);
+    count = positions && shares ? cut_by_work(draft, node, box, label, shares, count, positions) : 0;
+    for (int i = 0; i < count; i++) {
+        Need shard = {workers[i], *box};
+        box_set_range(&shard.box, label, positions[i], positions[i + 1]);
+        LIST_APPEND(&draft->scratch, shards, shard);
     }
-    return granule;
-}
-
-static int64_t choose_granule(const Draft *draft, const Node *node, int label, int workers) {
-    int64_t size = node->space.dims[label];
-    int64_t granule = label_preferred_granule(draft, node, label);
-    if (size / granule < (node->forced_split ? workers : 2))
-        granule = node->labels[label].granule;
-    granule = round_up(node->labels[label].least, granule);
-    int64_t aligned = least_common_multiple(granule, ALIGNMENT);
-    return size / aligned >= (int64_t)ALIGNED_STEPS_PER_WORKER * workers ? aligned : granule;
-}
-
-// The share of the node's work that lies before a position of the label.
-static double work_before(const Node *node, int label, int64_t position, double total) {
-    int64_t size = node->space.dims[label];
-    Box box = box_whole(&node->space);
-    box_set_range(&box, label, 0, min_i64(position, size));
-    return total > 0 ? node_cost(node, &box).operations / total
-                     : (double)box.shape.dims[label] / (double)size;
-}
-
-// The count of granules, from `low` to `high`, before which the work is nearest to `share`.
-static int64_t find_cut(const Node *node, int label, int64_t granule, int64_t low, int64_t high, double share,
-                        double total) {
-    int64_t first = low;
-    while (low < high) {
-        int64_t middle = low + (high - low) / 2;
-        if (work_before(node, label, middle * granule, total) < share)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    double over = work_before(node, label, low * granule, total) - share;
-    bool earlier_is_nearer =
-        low > first && share - work_before(node, label, (low - 1) * granule, total) < over - 1e-9;
-    return earlier_is_nearer ? low - 1 : low;
 }
 
 NeedList shards_balanced(Draft *draft, const Node *node, int label, const int *workers, int count) {
     NeedList shards = {0};
     Box whole = box_whole(&node->space);
-    int64_t size = node->space.dims[label];
-    int64_t granule = choose_granule(draft, node, label, count);
-    int64_t granules = size / granule + (size % granule >= node->labels[label].least);
-    count = (int)min_i64(count, granules);
-    Cost cost = node_cost(node, &whole);
-    Cost typical = {cost.operations + 1, cost.bytes};
-    double total_speed = 0;
-    for (int i = 0; i < count; i++)
-        total_speed += 1 / seconds_of_cost(&draft->cluster->workers[workers[i]], node, typical);
+    add_cuts(draft, node, &whole, label, workers, worker_shares(draft, node, label, workers, count), count, &shards);
+    return shards;
+}
+
+static NeedList shards_of_grid(Draft *draft, const Node *node, const Choice *choice) {
+    NeedList shards = {0};
+    int columns = draft->width / choice->rows;
+    const double *shares = worker_shares(draft, node, choice->label, draft->members, draft->width);
+    double *row_shares = ARENA_NEW(&draft->scratch, double, choice->rows);
+    if (!shares || !row_shares)
+        return shards;
+    for (int i = 0; i < choice->rows * columns; i++)
+        row_shares[i / columns] += shares[i];
+    NeedList rows = {0};
+    Box whole = box_whole(&node->space);
+    add_cuts(draft, node, &whole, choice->label, draft->members, row_shares, choice->rows, &rows);
+    for (int row = 0; row < rows.count; row++)
+        add_cuts(draft, node, &rows.items[row].box, choice->second_label, draft->members + row * columns,
+                 shares + row * columns, columns, &shards);
+    return shards;
+}
+
+bool ring_passes(const Port *port, const Choice *choice) {
+    return choice->kind == CHOICE_RING && port_axis_of(port, choice->label) < 0 &&
+           port_axis_of(port, choice->second_label) >= 0;
+}
+
+static bool is_uneven(const Node *node, int label) {
+    Box box = box_whole(&node->space);
+    double total = node_cost(node, &box).operations;
+    box.shape.dims[label] /= 2;
+    double even = total * (double)box.shape.dims[label] / (double)node->space.dims[label];
+    return fabs(node_cost(node, &box).operations - even) > 0.02 * even;
+}
+
+NeedList shards_of_ring(Draft *draft, const Node *node, const Choice *choice, int label) {
+    NeedList shards = {0};
+    int count = shards_width(draft, node);
+    const double *shares = worker_shares(draft, node, choice->label, draft->members, count);
+    if (!shares || node->space.dims[choice->label] == 0 || node->space.dims[choice->second_label] == 0)
+        return shards;
+    bool zigzags = is_uneven(node, choice->label);
+    int64_t length = node->space.dims[label];
+    int64_t granule = label_granule(draft, node, label, length, 2 * count);
+    int64_t front = zigzags ? length / 2 / granule * granule : length;
     double share = 0;
     int64_t start = 0;
+    int64_t end = length;
     for (int i = 0; i < count; i++) {
-        share += 1 / seconds_of_cost(&draft->cluster->workers[workers[i]], node, typical) / total_speed;
-        int64_t latest = granules - (count - 1 - i);
-        int64_t stop = i == count - 1
-                           ? granules
-                           : find_cut(node, label, granule, start + 1, latest, share, cost.operations);
-        Need shard = {workers[i], whole};
-        box_set_range(&shard.box, label, start * granule, stop == granules ? size : stop * granule);
+        share += shares[i];
+        int64_t stop = min_i64(llround(share * (double)front / (double)granule) * granule, front);
+        int64_t back = llround(((double)length - share * (double)(length - front)) / (double)granule) * granule;
+        stop = i == count - 1 ? front : stop;
+        back = i == count - 1 ? front : clamp_i64(back, front, end);
+        Need shard = {draft->members[i], box_whole(&node->space)};
+        box_set_range(&shard.box, label, start, stop);
         LIST_APPEND(&draft->scratch, &shards, shard);
+        box_set_range(&shard.box, label, back, end);
+        if (zigzags)
+            LIST_APPEND(&draft->scratch, &shards, shard);
         start = stop;
+        end = back;
     }
     return shards;
 }
@@ -111,10 +99,8 @@ static bool has_worker(const NeedList *shards, int worker) {
 
 // Chains the input's pieces, one to a worker, from the start of the label to its end.
 static NeedList shards_following(Draft *draft, const Node *node, int label, const Port *port) {
-    int axis = 0;
-    while (axis < port->type.shape.rank && (port->axes[axis].divisor == 0 || port->axes[axis].label != label))
-        axis++;
-    if (axis == port->type.shape.rank || port->axes[axis].offset != 0)
+    int axis = port_axis_of(port, label);
+    if (axis < 0 || port->axes[axis].offset != 0)
         return (NeedList){0};
     NeedList pieces = fetch_survey(draft, port->value);
     NeedList shards = {0};
@@ -141,9 +127,14 @@ static NeedList shards_following(Draft *draft, const Node *node, int label, cons
 }
 
 NeedList shards_of_choice(Draft *draft, const Node *node, const Choice *choice) {
+    if (choice->kind == CHOICE_OPEN)
+        return (NeedList){0};
     if (choice->kind == CHOICE_BALANCED)
-        return shards_balanced(draft, node, choice->label, draft->members,
-                               node->forced_split ? draft->cluster->count : draft->width);
+        return shards_balanced(draft, node, choice->label, draft->members, shards_width(draft, node));
+    if (choice->kind == CHOICE_GRID)
+        return shards_of_grid(draft, node, choice);
+    if (choice->kind == CHOICE_RING)
+        return shards_of_ring(draft, node, choice, choice->label);
     if (choice->kind == CHOICE_FOLLOW)
         return shards_following(draft, node, choice->label, &node->inputs[choice->input]);
     NeedList shards = {0};

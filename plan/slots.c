@@ -33,7 +33,8 @@ static void visit_slots(Assignment *assignment, Visitor *visit) {
 
 static void note_use(Assignment *assignment,
                      int *slot) { // NOLINT(readability-non-const-parameter): a Visitor
-    assignment->last_step[*slot] = assignment->step;
+    int last = assignment->step + assignment->program->steps.items[assignment->step].overlapped;
+    assignment->last_step[*slot] = (int)max_i64(assignment->last_step[*slot], last);
 }
 
 // The smallest idle temporary that is large enough, else the largest; -1 if none is idle.

@@ -165,7 +165,8 @@ void update_node(Draft *draft, const Node *node) {
     int value = node->outputs[0].value;
     const Port *inserted = &node->inputs[1];
     Edit edit = {draft_value(draft, value)->resident, splice, .download = -1};
-    explain_line(draft, "%s(%s) -> %s, where it lies", node->op->name,
+    if (draft->request->explain)
+ explain_line(draft->plan, "%s(%s) -> %s, where it lies", node->op->name,
                  tensor_type_text(&node->inputs[0].type).chars,
                  tensor_type_text(&node->outputs[0].type).chars);
 

@@ -33,6 +33,7 @@ static Plait__Kernel *encode_kernel(Arena *arena, Kernel *kernel) {
 static void encode_step(Arena *arena, const Step *step, Plait__Step *message) {
     message->kind = step->kind;
     message->node = step->node;
+    message->overlapped = (uint32_t)step->overlapped;
     if (step->kind == STEP_KERNEL) {
         message->kernel = encode_kernel(arena, step->kernel);
         return;
@@ -126,7 +127,7 @@ static bool decode_transfers(Arena *arena, const Plait__Step *message, const Pro
 
 static bool decode_step(Arena *arena, const Plait__Step *message, const Program *program, int ranks,
                         Step *step) {
-    *step = (Step){.kind = (StepKind)message->kind, .node = message->node};
+    *step = (Step){.kind = (StepKind)message->kind, .node = message->node, .overlapped = (int)message->overlapped};
     if (message->kind == STEP_KERNEL) {
         step->kernel = ARENA_NEW(arena, Kernel, 1);
         return decode_kernel(message->kernel, program, step->kernel);
@@ -144,6 +145,15 @@ static bool decode_step(Arena *arena, const Plait__Step *message, const Program 
     return true;
 }
 
+static bool overlaps_only_kernels(const Plait__Program *message, size_t index) {
+    size_t count = message->steps[index]->overlapped;
+    for (size_t i = index + 1; i <= index + count; i++) {
+        if (i >= message->n_steps || message->steps[i]->kind != STEP_KERNEL)
+            return false;
+    }
+    return count == 0 || message->steps[index]->kind == STEP_EXCHANGE;
+}
+
 bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Program *program, Error *error) {
     *program = (Program){0};
     for (size_t i = 0; i < message->n_slots; i++) {
@@ -155,7 +165,8 @@ bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Prog
     }
     for (size_t i = 0; i < message->n_steps && !arena->failed; i++) {
         Step step;
-        if (!decode_step(arena, message->steps[i], program, ranks, &step) && !arena->failed)
+        bool is_valid = decode_step(arena, message->steps[i], program, ranks, &step) && overlaps_only_kernels(message, i);
+        if (!is_valid && !arena->failed)
             return FAIL(error, ERROR_INVALID, "step %zu of the program is malformed", i);
         LIST_APPEND(arena, &program->steps, step);
     }

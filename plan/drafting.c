@@ -1,0 +1,226 @@
+#include "plan/drafting.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "core/numbers.h"
+#include "plan/choose.h"
+#include "plan/compute.h"
+#include "plan/cuts.h"
+#include "plan/explain.h"
+#include "plan/fuse.h"
+#include "plan/results.h"
+#include "plan/ring.h"
+#include "plan/slots.h"
+#include "plan/update.h"
+
+// Far above any real plan, and far below what would endanger the coordinator.
+static const size_t plan_memory_limit = (size_t)2 << 30;
+
+static void pass_granules_back(Draft *draft, const Node *node, const Port *port) {
+    int64_t granules[TENSOR_MAX_RANK];
+    for (int axis = 0; axis < port->type.shape.rank; axis++) {
+        const Axis *follows = &port->axes[axis];
+        granules[axis] = node->op->splice ? draft->values[node->outputs[0].value].granules[axis] : 1;
+        if (follows->divisor > 0)
+            granules[axis] =
+                max_i64(label_preferred_granule(draft, node, follows->label) / follows->divisor, 1);
+    }
+    if (node->op->view && shape_count(&node->outputs[0].type.shape) > 0)
+        node->op->view->granules(node, draft->values[node->outputs[0].value].granules, granules);
+    int64_t *wanted = draft->values[port->value].granules;
+    for (int axis = 0; axis < port->type.shape.rank; axis++)
+        wanted[axis] = least_common_multiple(wanted[axis], granules[axis]);
+}
+
+static bool is_wanted(const Draft *draft, const Node *node) {
+    for (int i = 0; i < node->output_count; i++) {
+        if (draft->values[node->outputs[i].value].wanted && shape_count(&node->outputs[i].type.shape) > 0)
+            return true;
+    }
+    return node->op->splice != NULL;
+}
+
+// Goes backward through the graph, to learn what each value is needed for.
+static void look_ahead(Draft *draft) {
+    for (int value = 0; value < draft->graph->values.count; value++) {
+        for (int axis = 0; axis < TENSOR_MAX_RANK; axis++)
+            draft->values[value].granules[axis] = 1;
+    }
+    for (int i = 0; i < draft->request->output_count; i++) {
+        ValueState *state = &draft->values[draft->request->outputs[i].value];
+        state->wanted = true;
+        state->uses++;
+        state->is_downloaded |= draft->request->outputs[i].download;
+    }
+    for (int index = draft->graph->nodes.count - 1; index >= 0; index--) {
+        const Node *node = draft->graph->nodes.items[index];
+        for (int i = 0; i < node->input_count && is_wanted(draft, node); i++) {
+            const Port *port = &node->inputs[i];
+            if (!port_is_present(port))
+                continue;
+            draft->values[port->value].wanted = true;
+ draft->values[port->value].uses++;
+ draft->values[port->value].reader = node;
+            draft->values[port->value].consumed |=
+                !node->op->view || draft->values[node->outputs[0].value].consumed;
+            pass_granules_back(draft, node, port);
+        }
+    }
+}
+
+static void hold_residents(Draft *draft) {
+    for (int value = 0; value < draft->plan->input_count; value++) {
+        const PlanInput *input = &draft->request->inputs[value];
+        for (int i = 0; i < input->piece_count; i++) {
+            Piece piece = input->pieces[i];
+            Slot slot = {SLOT_HELD, piece.buffer_bytes, piece.buffer};
+            piece.slot = draft_add_slot(draft, piece.worker, &slot);
+            piece.is_copy = false; // what it was copied from may not have been kept
+            draft_add_piece(draft, value, &piece);
+        }
+    }
+}
+
+// An earlier choice stands if it still applies. The others are weighed anyway for an explanation's runner-up.
+static NeedList settle_choice(Draft *draft, const Node *node, Choice *choice) {
+    NeedList shards = shards_of_choice(draft, node, choice);
+    if (shards.count > 0 && !draft->request->explain)
+        return shards;
+    RunnerUp *runner_up = &draft->plan->runners_up[draft->node];
+    Choice best = choose_sharding(draft, node, runner_up);
+    if (shards.count == 0) {
+        *choice = best;
+        return shards_of_choice(draft, node, choice);
+    }
+    if (memcmp(&best, choice, sizeof best) != 0)
+        *runner_up = (RunnerUp){best, -runner_up->extra_seconds};
+    return shards;
+}
+
+static void draft_node(Draft *draft, const Node *node) {
+    if (node->op->splice) {
+        update_node(draft, node);
+        return;
+    }
+    if (node->input_count > 0 && draft->values[node->inputs[0].value].is_fused) {
+        explain_fused(draft, node);
+        return;
+    }
+    const Node *reader = fuse_find_reader(draft, node);
+    bool *is_fused = &draft->values[node->outputs[0].value].is_fused;
+    *is_fused = reader != NULL;
+    Choice *choice = &draft->plan->strategy.choices[draft->node];
+    NeedList shards = settle_choice(draft, node, choice);
+    if (draft_failed(draft))
+        return;
+    Estimate estimate = estimate_sharding(draft, node, choice, &shards);
+    draft->plan->seconds += estimate.seconds;
+    explain_node(draft, node, choice, &shards, &estimate);
+    *is_fused = reader && choice->kind != CHOICE_RING && fuse_nodes(draft, node, &shards, reader);
+    if (*is_fused) {
+        Box whole = box_whole(&reader->space);
+        const WorkerProfile *worker = &draft->cluster->workers[shards.items[0].worker];
+        draft->plan->seconds += work_seconds(worker, reader, node_cost(reader, &whole)) / shards.count;
+    } else if (choice->kind == CHOICE_RING) {
+        ring_node(draft, node, choice, &shards);
+    } else {
+        compute_node(draft, node, &shards, &estimate);
+    }
+}
+
+// Without workers only what the coordinator stores can be an output.
+static bool needs_workers(const Draft *draft) {
+    for (int i = 0; i < draft->graph->nodes.count; i++) {
+        if (is_wanted(draft, draft->graph->nodes.items[i]))
+            return true;
+    }
+    for (int i = 0; i < draft->request->output_count; i++) {
+        const PlanOutput *output = &draft->request->outputs[i];
+        bool is_empty = shape_count(&draft_value(draft, output->value)->type.shape) == 0;
+        if (!is_empty && !(output->download && draft_is_stored(draft, output->value)))
+            return true;
+    }
+    return false;
+}
+
+static void write_draft(Draft *draft) {
+    Plan *plan = draft->plan;
+    look_ahead(draft);
+    if (plan->worker_count == 0 && needs_workers(draft))
+        error_set(draft->error, ERROR_UNAVAILABLE, "there is no worker");
+    hold_residents(draft);
+    for (draft->node = 0; draft->node < draft->graph->nodes.count && !draft_failed(draft); draft->node++) {
+        const Node *node = draft->graph->nodes.items[draft->node];
+        if (!node->op->view && is_wanted(draft, node))
+            draft_node(draft, node);
+    }
+    draft->node = -1;
+    results_finish(draft);
+    if (draft_failed(draft))
+        return;
+    slots_assign(draft);
+    for (int worker = 0; worker < plan->worker_count; worker++) {
+        plan->computing_workers += draft->computes[worker];
+        if (plan->programs[worker].steps.count > 0)
+            plan->seconds += draft->cluster->to_coordinator.seconds;
+    }
+    explain_totals(draft);
+}
+
+// The workers, fastest first.
+static int *rank_workers(Arena *arena, const ClusterProfile *cluster) {
+    int *order = ARENA_NEW(arena, int, cluster->count);
+    for (int worker = 0; order && worker < cluster->count; worker++) {
+        double speed = cluster->workers[worker].operations_per_second[DTYPE_F32];
+        int place = worker;
+        for (; place > 0 && cluster->workers[order[place - 1]].operations_per_second[DTYPE_F32] < speed;
+             place--)
+            order[place] = order[place - 1];
+        order[place] = worker;
+    }
+    return order;
+}
+
+Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error *error) {
+    const Graph *graph = request->graph;
+    *error = (Error){0};
+    Plan *plan = calloc(1, sizeof *plan);
+    if (!plan) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    plan->arena.limit = plan_memory_limit;
+    plan->worker_count = request->cluster->count;
+    while (plan->input_count < graph->values.count && graph->values.items[plan->input_count].node < 0)
+        plan->input_count++;
+    plan->programs = ARENA_NEW(&plan->arena, Program, plan->worker_count);
+    plan->strategy = *strategy;
+    plan->strategy.choices = strategy->choices ? arena_copy(&plan->arena, strategy->choices, (size_t)graph->nodes.count * sizeof(Choice)) : ARENA_NEW(&plan->arena, Choice, graph->nodes.count);
+    plan->runners_up = ARENA_NEW(&plan->arena, RunnerUp, graph->nodes.count);
+    plan->inputs = ARENA_NEW(&plan->arena, PlannedInput, plan->input_count);
+    plan->outputs = ARENA_NEW(&plan->arena, PlannedOutput, request->output_count);
+
+    Draft draft = {.request = request,
+                   .graph = graph,
+                   .cluster = request->cluster,
+                   .plan = plan,
+                   .scratch.limit = plan_memory_limit,
+                   .is_frugal = strategy->is_frugal, .width = strategy->width,
+                   .error = error};
+    draft_init_emitter(&draft);
+    draft.values = ARENA_NEW(&draft.scratch, ValueState, graph->values.count);
+    draft.computes = ARENA_NEW(&draft.scratch, bool, plan->worker_count);
+    draft.placed_bytes = ARENA_NEW(&draft.scratch, double, plan->worker_count);
+ draft.bytes_by_worker = ARENA_NEW(&draft.scratch, double, plan->worker_count);
+ draft.members = rank_workers(&draft.scratch, request->cluster);
+    if (!draft_failed(&draft))
+        write_draft(&draft);
+    bool failed = draft_failed(&draft);
+    arena_release(&draft.scratch);
+    if (!failed)
+        return plan;
+    plan_destroy(plan);
+    return NULL;
+}
+

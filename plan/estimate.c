@@ -1,0 +1,143 @@
+#include "plan/estimate.h"
+
+#include <math.h>
+
+#include "plan/cuts.h"
+
+// A resident tensor is taken to serve this many jobs where it is put.
+static const double resident_uses = 1000;
+
+// One that is in place moves only for this much of the node's time, so that it never moves over noise.
+static const double worthwhile_gain = 0.15;
+
+static const double negligible_resident_bytes = 64 << 10;
+
+// What a member of a ring holds of an input that goes round: its own piece, the one in use and the next.
+static const double ring_copies = 3;
+
+// What the shards lack of one input.
+typedef struct {
+    int source; // the value behind any views; -1 if nothing is needed
+    Box hull;
+    double total_bytes;
+    double most_bytes; // on one worker
+} Shortfall;
+
+double link_seconds(const LinkProfile *link, double bytes) {
+    return bytes > 0 ? link->seconds + bytes / link->bytes_per_second : 0;
+}
+
+double node_output_bytes(const Node *node, bool partial) {
+    double bytes = 0;
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        const Port *port = &node->outputs[i];
+        DType dtype = partial ? port->partial_dtype : port->type.dtype;
+        if (dtype != DTYPE_NONE && (partial || i < node->output_count))
+            bytes += (double)shape_count(&port->type.shape) * (double)dtype_size(dtype);
+    }
+    return bytes;
+}
+
+static double missing_bytes(const Draft *draft, const Port *port, const Need *shard, Shortfall *shortfall) {
+    Box box = port_box(port, &shard->box);
+    if (box_count(&box) == 0)
+        return 0;
+    int source = fetch_source(draft, port->value, &box);
+    shortfall->hull = shortfall->source < 0 ? box : box_hull(&shortfall->hull, &box);
+    shortfall->source = source;
+    const Placement *pieces = &draft->values[source].pieces;
+    double missing = (double)box_count(&box);
+    for (int i = 0; i < pieces->count && missing > 0; i++) {
+        Box common;
+        if (pieces->items[i].worker == shard->worker && box_intersect(&pieces->items[i].box, &box, &common))
+            missing -= (double)box_count(&common);
+    }
+    return fmax(missing, 0) * (double)dtype_size(port->type.dtype);
+}
+
+static void add_moves(const Draft *draft, const Port *port, const Choice *choice, const Shortfall *shortfall,
+                      Estimate *estimate) {
+    if (shortfall->total_bytes == 0)
+        return;
+    bool is_placed = draft->values[shortfall->source].pieces.count > 0;
+    double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(port->type.dtype);
+    double uploaded = is_placed ? 0 : fmin(shortfall->total_bytes, needed);
+    double seconds = uploaded / draft->cluster->to_coordinator.bytes_per_second;
+    double exchange = link_seconds(&draft->cluster->between_workers, fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
+    bool is_cached = draft_is_cached(draft, shortfall->source);
+    if (ring_passes(port, choice)) {
+        // It goes round in every job, beside the kernels.
+        estimate->seconds += (is_cached ? seconds / resident_uses : seconds) + fmax(exchange - estimate->compute_seconds / 2, 0);
+    } else if (is_cached) {
+        bool matters = shortfall->most_bytes > negligible_resident_bytes;
+        estimate->seconds += (seconds + exchange) / resident_uses;
+        estimate->seconds += is_placed && matters ? worthwhile_gain * estimate->compute_seconds : 0;
+        estimate->places_residents |= matters;
+    } else {
+        estimate->seconds += seconds + exchange;
+    }
+}
+
+static double slowest_seconds(const Draft *draft, const Node *node, const NeedList *shards) {
+    double slowest = 0;
+    double seconds = 0;
+    for (int i = 0; i < shards->count; i++) {
+        const WorkerProfile *worker = &draft->cluster->workers[shards->items[i].worker];
+        if (i > 0 && shards->items[i - 1].worker != shards->items[i].worker)
+            seconds = 0;
+        seconds += worker->launch_seconds + work_seconds(worker, node, node_cost(node, &shards->items[i].box));
+        slowest = fmax(slowest, seconds);
+    }
+    return slowest;
+}
+
+static double own_output_bytes(const Draft *draft, const Node *node, const Need *shard, bool is_partial) {
+    if (is_partial)
+        return 2 * node_output_bytes(node, true);
+    double bytes = 0;
+    for (int i = 0; i < node->output_count; i++) {
+        Box box = port_box(&node->outputs[i], &shard->box);
+        if (!draft->values[node->outputs[i].value].is_fused)
+            bytes += (double)box_count(&box) * (double)dtype_size(node->outputs[i].type.dtype);
+    }
+    return bytes;
+}
+
+Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *choice, const NeedList *shards) {
+    Estimate estimate = {.compute_seconds = slowest_seconds(draft, node, shards)};
+    estimate.seconds = estimate.compute_seconds;
+    bool is_partial = shards_are_partial(node, shards);
+    double *bytes = draft->bytes_by_worker;
+    for (int i = 0; i < shards->count; i++)
+        bytes[shards->items[i].worker] = 0;
+    for (int i = 0; i < shards->count; i++)
+        bytes[shards->items[i].worker] += own_output_bytes(draft, node, &shards->items[i], is_partial);
+
+    for (int input = 0; input < node->input_count; input++) {
+        const Port *port = &node->inputs[input];
+        bool is_passed = ring_passes(port, choice);
+        Shortfall shortfall = {.source = -1};
+        for (int i = 0; port_is_present(port) && i < shards->count; i++) {
+            const Need *shard = &shards->items[i];
+            if (is_passed && i > 0 && shard[-1].worker == shard->worker)
+                continue;
+            double missing = missing_bytes(draft, port, shard, &shortfall);
+            shortfall.total_bytes += missing;
+            shortfall.most_bytes = fmax(shortfall.most_bytes, missing);
+            bytes[shard->worker] += is_passed ? missing * ring_copies / shards_width(draft, node) : missing;
+        }
+        add_moves(draft, port, choice, &shortfall, &estimate);
+    }
+
+    for (int i = 0; i < shards->count; i++) {
+        int worker = shards->items[i].worker;
+        estimate.bytes = fmax(estimate.bytes, bytes[worker]);
+ estimate.load = fmax(estimate.load, bytes[worker] / fmax(draft_memory_left(draft, worker), 1));
+    }
+    if (is_partial) {
+        double parts = node_output_bytes(node, true);
+        estimate.seconds += link_seconds(&draft->cluster->between_workers, parts * (shards->count - 1) / shards->count) +
+                            2 * parts / draft->cluster->workers[shards->items[0].worker].bytes_per_second;
+    }
+    return estimate;
+}

@@ -1,0 +1,9 @@
+if(NOT PLAIT_SERVICE)
+  return()
+endif()
+
+add_library(plan_scene STATIC scene.c simulator.c)
+target_link_libraries(plan_scene PUBLIC plait_plan plait_backends PkgConfig::CMOCKA)
+foreach(name any_sharding choices)
+  plait_c_test(plan_${name} test_${name}.c plan_scene)
+endforeach()

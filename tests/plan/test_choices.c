@@ -1,0 +1,170 @@
+// What the planner chooses, and what that costs in bytes and collectives.
+#include <string.h>
+
+#include "tests/check.h"
+#include "tests/plan/scene.h"
+
+static const Setting transposed = {"transpose_b", SETTING_FLAG, .integer = 1};
+
+static int matrix(Scene *scene, int64_t rows, int64_t columns, bool resident) {
+    return scene_input(scene, &(TensorType){DTYPE_F64, {2, {rows, columns}}}, resident);
+}
+
+static Setting split(const char *label) {
+    return (Setting){"split", SETTING_TEXT, .text = label};
+}
+
+static int reductions(const Plan *plan) {
+    return plan->collectives[COLLECTIVE_REDUCE] + plan->collectives[COLLECTIVE_REDUCE_SCATTER] +
+           plan->collectives[COLLECTIVE_ALL_REDUCE];
+}
+
+static void place_range(Scene *scene, int input, int worker, int axis, int64_t start, int64_t stop) {
+    Box box = box_whole(&scene->arrays[input].layout.shape);
+    box_set_range(&box, axis, start, stop);
+    scene_place(scene, input, worker, &box);
+    scene->inputs[input].stored = false;
+}
+
+static void check_and_close(Scene *scene, Plan *plan) {
+    scene_check(scene, plan);
+    plan_destroy(plan);
+    scene_close(scene);
+}
+
+static void mismatched_cuts_are_realigned(void **state) {
+    (void)state;
+    for (int first = 0; first < 2; first++) {
+        Scene scene;
+        scene_open(&scene, 2, 1);
+        int a = matrix(&scene, 4, 3, true);
+        int b = matrix(&scene, 3, 5, true);
+        place_range(&scene, a, 0, 1, 0, 2);
+        place_range(&scene, a, 1, 1, 2, 3);
+        place_range(&scene, b, first, 0, 0, 1);
+        place_range(&scene, b, 1 - first, 0, 1, 3);
+        Setting k = split("k");
+        scene_output(&scene, scene_node(&scene, "matmul", a, b, -1, &k), false);
+        Plan *plan = scene_plan(&scene, NULL);
+        assert_int_equal(plan->computing_workers, 2);
+        assert_int_equal(reductions(plan), 1);
+        check_and_close(&scene, plan);
+    }
+}
+
+static void what_all_need_crosses_the_link_once(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 5, 2);
+    int a = matrix(&scene, 10, 7, false);
+    int b = matrix(&scene, 7, 9, false);
+    Setting m = split("m");
+    scene_output(&scene, scene_node(&scene, "matmul", a, b, -1, &m), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(plan->bytes_to_workers, (10 * 7 + 7 * 9) * 8);
+    assert_int_equal(plan->bytes_between_workers, 4 * 7 * 9 * 8);
+    assert_int_equal(plan->collectives[COLLECTIVE_BROADCAST], 1);
+    check_and_close(&scene, plan);
+}
+
+static void a_small_job_runs_on_one_worker(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 5, 3);
+    int a = matrix(&scene, 32, 32, false);
+    scene_output(&scene, scene_node(&scene, "matmul", a, a, -1, NULL), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(plan->computing_workers, 1);
+    check_and_close(&scene, plan);
+}
+
+static void an_mlp_takes_one_reduction(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 4);
+    int x = matrix(&scene, 1, 512, false);
+    int up = matrix(&scene, 2048, 512, true);
+    int down = matrix(&scene, 512, 2048, true);
+    int hidden =
+        scene_node(&scene, "relu", scene_node(&scene, "matmul", x, up, -1, &transposed), -1, -1, NULL);
+    scene_output(&scene, scene_node(&scene, "matmul", hidden, down, -1, &transposed), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(plan->computing_workers, 2);
+    assert_int_equal(reductions(plan), 1);
+    assert_int_equal(plan->bytes_between_workers, 2 * 512 * 8);
+    check_and_close(&scene, plan);
+}
+
+static void seven_heads_stay_sharded_on_two_workers(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 5);
+    int x = matrix(&scene, 3, 16, false);
+    int weights = matrix(&scene, 16, 7 * 8, true);
+    Setting n = split("n");
+    Setting heads = split("heads");
+    Setting shape = {"shape", SETTING_INTEGERS, .integers = (int64_t[]){3, 7, 8}, .integer_count = 3};
+    Setting axes = {"axes", SETTING_INTEGERS, .integers = (int64_t[]){1, 0, 2}, .integer_count = 3};
+    int q = scene_node(&scene, "matmul", x, weights, -1, &n);
+    q = scene_node(&scene, "transpose", scene_node(&scene, "reshape", q, -1, -1, &shape), -1, -1, &axes);
+    scene_output(&scene, scene_node(&scene, "attention", q, q, q, &heads), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(plan->bytes_between_workers, 3 * 16 * 8);
+    check_and_close(&scene, plan);
+}
+
+static void a_faster_worker_gets_more(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 6);
+    scene.workers[1].operations_per_second[DTYPE_F64] *= 3;
+    scene.workers[1].bytes_per_second *= 3;
+    int a = matrix(&scene, 100, 100, false);
+    Setting m = split("m");
+    scene_output(&scene, scene_node(&scene, "matmul", a, a, -1, &m), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_non_null(strstr(plan->explanation.items, "worker 0: m 0:25\n"));
+    check_and_close(&scene, plan);
+}
+
+static void buffers_are_reused_along_a_chain(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 1, 7);
+    int value = matrix(&scene, 10, 10, false);
+    for (int i = 0; i < 20; i++)
+        value = scene_node(&scene, "gelu", value, -1, -1, NULL);
+    scene_output(&scene, value, false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(program_new_bytes(&plan->programs[0]), 2 * 10 * 10 * 8);
+    check_and_close(&scene, plan);
+}
+
+static void what_fits_only_sharded_is_sharded_or_refused(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 8);
+    scene_output(&scene, scene_node(&scene, "relu", matrix(&scene, 10, 10, false), -1, -1, NULL), false);
+    scene.workers[0].memory_free = scene.workers[1].memory_free = 799;
+    PlanRequest request = scene_request(&scene);
+    Error error;
+    assert_null(plan_create(&request, &error));
+    assert_int_equal(error.code, ERROR_OUT_OF_MEMORY);
+    assert_non_null(strstr(error.message, "(800 bytes) and has 799 B (799 bytes) free"));
+    scene.workers[0].memory_free = scene.workers[1].memory_free = 800;
+    check_and_close(&scene, scene_plan(&scene, NULL));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(mismatched_cuts_are_realigned),
+        cmocka_unit_test(what_all_need_crosses_the_link_once),
+        cmocka_unit_test(a_small_job_runs_on_one_worker),
+        cmocka_unit_test(an_mlp_takes_one_reduction),
+        cmocka_unit_test(seven_heads_stay_sharded_on_two_workers),
+        cmocka_unit_test(a_faster_worker_gets_more),
+        cmocka_unit_test(buffers_are_reused_along_a_chain),
+        cmocka_unit_test(what_fits_only_sharded_is_sharded_or_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
