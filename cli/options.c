@@ -45,7 +45,7 @@ static const Option *find_option(const Arguments *arguments, const char *word, s
         for (const Option *option = *table; option->name; option++) {
             if (!found && names_option(option, word, length))
                 found = option;
-            lacks_dash |= word[1] != '-' && strcmp(spelling.typed, option->name) == 0;
+            lacks_dash |= word[1] != '-' && length > 2 && strcmp(spelling.typed, option->name) == 0;
             if (option->type != OPTION_UNSUPPORTED)
                 spelling_consider(&spelling, option->name);
         }

@@ -1,0 +1,5 @@
+plait_pytest(cli .)
+plait_pytest(cli_slow . -m slow)
+if(PLAIT_SERVICE)
+  set_tests_properties(cli_slow PROPERTIES LABELS slow)
+endif()

@@ -1,0 +1,132 @@
+"""Every way to start a cluster."""
+
+import os
+import shutil
+import signal
+import socket
+
+import pytest
+from cli_shell import ANY_PORT, SMALL, members, mpirun, random, wait_for
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_run_starts_a_private_cluster(shell, workers):
+    report = shell.check_product("--workers", workers, *SMALL)
+    assert report["workers"] == workers
+    assert report["transport"] == ("mpi" if workers > 1 else None)
+    assert not list(shell.temporary.iterdir())
+
+
+def test_a_list_of_devices_gives_a_worker_for_each(shell):
+    assert shell.check_product("--device", "cpu,cpu", "--threads", 1)["workers"] == 2
+
+
+def test_one_worker_needs_no_mpirun_and_two_say_so(shell, tmp_path):
+    (tmp_path / "plait").symlink_to(shutil.which("plait"))
+    bare = {"PATH": str(tmp_path)}
+    assert shell.check_product("--device", "cpu", env=bare)["workers"] == 1
+    error = shell.refuses("run", "relu", "a.npy", "-o", "r.npy", "--workers", 2, env=bare)
+    assert "mpirun, which is not on PATH" in error
+
+
+def test_serve_passes_its_options_to_the_workers(shell):
+    server = shell.serve("--workers", 2, *SMALL, "--memory", "1.5G", "--state", "state")
+    status = shell.json("status", "--connect", server.address)
+    assert status["pid"] == server.pid
+    workers = [(each["backend"], each["threads"], each["memory_total"]) for each in status["workers"]]
+    assert workers == [("cpu", 1, 3 << 29)] * 2
+    assert (shell.folder / "state").is_dir()
+    assert shell.check_product("--connect", server.address)["workers"] == 2
+
+
+def test_the_memory_cap_holds(shell):
+    words = ["run", "zeros", "--shape", "4096,4096", "--dtype", "f32", "-o", "z.npy", *SMALL]
+    assert "64.0 MiB" in shell.refuses(*words, "--memory", 32 << 20)
+
+
+def test_serve_listens_on_a_unix_socket(shell):
+    server = shell.serve(*SMALL, listen=["--listen", "ipc://socket"])
+    assert shell.check_product("--connect", server.address)["workers"] == 1
+
+
+@pytest.mark.parametrize("ranks", [0, 2])
+def test_workers_join_a_lone_coordinator_and_end_with_it(shell, ranks):
+    server = shell.serve("--workers", 0)
+    assert members(server) == [server.pid]
+    under = mpirun(ranks) if ranks else ()
+    workers = shell.start("worker", *SMALL, under=under, env={"PLAIT_ADDRESS": server.address})
+    wait_for(lambda: len(shell.worker_pids(server)) == max(ranks, 1), "the workers")
+    assert shell.check_product("--connect", server.address)["workers"] == max(ranks, 1)
+    server.terminate()
+    assert shell.finish(workers).stderr == ""
+
+
+@pytest.mark.parametrize("ranks", [1, 3])
+def test_run_under_mpirun_prints_once(shell, ranks):
+    # The output would not parse if several ranks printed it.
+    assert shell.check_product(*SMALL, under=mpirun(ranks))["workers"] == ranks
+    assert not list(shell.temporary.iterdir())
+
+
+def test_serve_under_mpirun_ends_with_rank_0(shell):
+    server = shell.serve(*SMALL, under=mpirun(2))
+    status = shell.json("status", "--connect", server.address)
+    assert status["pid"] == status["workers"][0]["pid"]
+    assert shell.check_product("--connect", server.address)["transport"] == "mpi"
+    os.kill(status["pid"], signal.SIGTERM)
+    assert shell.finish(server).stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("relu x.npy -o y.npy --workers 3", 2, "the launcher's 2 ranks are the workers"),
+        ("relu missing.npy -o y.npy", 1, "missing.npy"),
+        ("take x.npy far.npy -o y.npy", 1, "take"),
+    ],
+)
+def test_all_ranks_exit_with_the_status_of_rank_0(shell, words, status, message):
+    shell.save(x=random(4), far=[9])
+    each_rank = [*mpirun(2), "sh", "-c", '"$@"; echo status $?', "sh"]
+    result = shell.run("run", *words.split(), *SMALL, under=each_rank)
+    assert result.stdout == f"status {status}\n" * 2
+    assert result.stderr.count("plait: error") == 1 and message in result.stderr
+    assert not (shell.folder / "y.npy").exists()
+
+
+def test_srun_without_an_mpi_interface_fails_loudly(shell):
+    assert "--mpi=pmix" in shell.refuses("serve", *ANY_PORT, env={"SLURM_STEP_NUM_TASKS": "4"})
+
+
+@pytest.mark.parametrize(("workers", "under"), [(1, ()), (2, ()), (2, mpirun(2))])
+def test_serve_fails_with_the_error_of_its_workers(shell, workers, under):
+    result = shell.run("serve", *ANY_PORT, "--workers", workers, "--device", "cpu:7", status=1, under=under)
+    assert "there is no cpu:7" in result.stderr
+    assert result.stdout == ""
+
+
+@pytest.fixture
+def closed_port():
+    """A port that stays this test's own, but takes no connection."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield f"tcp://127.0.0.1:{holder.getsockname()[1]}"
+
+
+def test_a_port_in_use_is_named(shell, closed_port):
+    assert f"cannot listen on {closed_port}" in shell.refuses("serve", "--listen", closed_port)
+
+
+@pytest.mark.parametrize("words", ["status", "ls", "run relu x.npy -o y.npy", "worker --wait 1 --device cpu"])
+def test_a_missing_coordinator_is_named(shell, closed_port, words):
+    shell.save(x=random(4))
+    error = shell.refuses(*words.split(), "--connect", closed_port)
+    assert "no coordinator" in error and closed_port in error
+
+
+def test_an_open_address_needs_insecure(shell):
+    assert "--insecure" in shell.refuses("serve", "--listen", "tcp://0.0.0.0:0", "--workers", 0)
+
+
+def test_options_for_a_private_cluster_override_the_variable(shell, closed_port):
+    assert shell.check_product(*SMALL, env={"PLAIT_ADDRESS": closed_port})["workers"] == 1

@@ -1,0 +1,184 @@
+"""`plait run OP` and `plait explain`, against NumPy."""
+
+import io
+import math
+import re
+
+import numpy as np
+import pytest
+from cli_shell import SMALL, assert_close, random
+from safetensors.numpy import load_file, save_file
+
+TENSORS = {
+    "x": random(2, 5, 8),
+    "y": random(2, 5, 8, seed=1),
+    "w": random(6, 8),
+    "g": random(8),
+    "h": random(8, seed=1),
+    "bias": random(6),
+    "short": random(2, 3, 8),
+    "mask": np.array([True, False, True, True, False]),
+    "picks": np.array([4, -1, 0]),
+    "positions": np.arange(5),
+}
+x, y, w, g, h, bias, short = (TENSORS[name].astype(np.float64) for name in list(TENSORS)[:7])
+
+
+def softmax(scores, axis=-1):
+    return np.exp(scores) / np.exp(scores).sum(axis, keepdims=True)
+
+
+def attention(visible, scale=8**-0.5):
+    return softmax(np.where(visible, short @ x.swapaxes(1, 2) * scale, -np.inf)) @ y
+
+
+def rope(base):
+    turned = (x[..., :4] + 1j * x[..., 4:]) * np.exp(1j * np.outer(np.arange(5), base ** (-np.arange(4) / 4)))
+    return np.concatenate([turned.real, turned.imag], -1)
+
+
+LINES = {
+    "matmul x.npy w.npy --transpose-b": x @ w.T,
+    "matmul --transpose_b --alpha=-0.5 --bias bias.npy x.npy w.npy --split k": -0.5 * x @ w.T + bias,
+    "matmul x.npy x.npy --transpose-a": x.swapaxes(1, 2) @ x,
+    "attention short.npy x.npy y.npy --causal": attention(np.tri(3, 5, 2, bool)),
+    "attention short.npy x.npy y.npy --causal=top_left --scale 0.2": attention(np.tri(3, 5, 0, bool), 0.2),
+    "attention short.npy x.npy y.npy --mask mask.npy --split keys": attention(TENSORS["mask"]),
+    "rms_norm x.npy --weight g.npy --eps 0.1": x / np.sqrt((x**2).mean(-1, keepdims=True) + 0.1) * g,
+    "layer_norm x.npy g.npy h.npy --eps 0": (x - x.mean(-1, keepdims=True)) / x.std(-1, keepdims=True) * g
+    + h,
+    "softmax x.npy --axis -2": softmax(x, -2),
+    "silu x.npy": x / (1 + np.exp(-x)),
+    "relu x.npy": np.maximum(x, 0),
+    "gelu x.npy": x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2,
+    "add x.npy g.npy": x + g,
+    "sub x.npy y.npy": x - y,
+    "mul x.npy x.npy": x * x,
+    "div x.npy g.npy": x / g,
+    "astype x.npy --dtype f16": x.astype(np.float16),
+    "zeros --shape 2x3 --dtype int32": np.zeros((2, 3)),
+    "take x.npy picks.npy --axis 1": x[:, [4, -1, 0]],
+    "concat x.npy short.npy y.npy x.npy short.npy --axis 1": np.concatenate([x, short, y, x, short], 1),
+    "sum x.npy --axis 0,2 --keepdims": x.sum((0, 2), keepdims=True),
+    "rope x.npy positions.npy --base 100": rope(100),
+    "reshape x.npy --shape -1,4": x.reshape(-1, 4),
+    "expand_dims x.npy --axis 1": x[:, None],
+    "transpose x.npy --axes [2,0,1]": x.transpose(2, 0, 1),
+    "slice x.npy --axis 2 --start -2 --step -3": x[..., -2::-3],
+    "index x.npy --axis 1 --index 3": x[:, 3],
+    "broadcast_to g.npy --shape 3,8": np.broadcast_to(g, (3, 8)),
+}
+
+
+@pytest.mark.parametrize("line", LINES)
+def test_an_op_gives_what_numpy_does(client, line):
+    client.save(**TENSORS)
+    client.run("run", *line.split(), "-o", "out.npy")
+    assert_close(client.load("out.npy"), LINES[line])
+
+
+def test_every_op_has_help_and_a_test(shell):
+    ops = re.findall(
+        r"^  (\w+) ", shell.run("run", "--help").stdout.split("\nops ")[1].split("\n\n")[0], re.M
+    )
+    assert set(ops) == {line.split()[0] for line in LINES} | {"top_k", "append", "remove"}
+    for op in ops:
+        assert f"\n  plait run {op} " in shell.run("run", op, "--help").stdout
+    assert "--causal[=none|bottom_right|top_left]" in shell.run("help", "run", "attention").stdout
+
+
+def test_several_outputs_go_to_several_files_or_to_one(client):
+    client.save(**TENSORS)
+    values, indices = -np.sort(-TENSORS["x"])[..., :3], np.argsort(-x)[..., :3]
+    top = ["run", "top_k", "x.npy", "-k", 3]
+    client.run(*top, "-o", "values.npy", "-o", "indices.npy")
+    np.testing.assert_equal([client.load("values.npy"), client.load("indices.npy")], [values, indices])
+    client.run(*top, "-o", "both.npz")
+    np.testing.assert_equal(client.load("both.npz"), {"output0": values, "output1": indices})
+    client.run(*top, "-o", "both.safetensors:values", "-o", "./both.safetensors:indices")
+    np.testing.assert_equal(
+        load_file(client.folder / "both.safetensors"), {"values": values, "indices": indices}
+    )
+    assert "only one" in client.refuses(*top, "-o", "one.npy")
+    assert "only one" in client.refuses(*top, "-o", "one.npy", "-o", "./one.npy")
+    assert "two tensors named 'a'" in client.refuses(*top, "-o", "one.npz:a")
+    assert "2 outputs need a file" in client.refuses(*top, status=2)
+
+
+def test_operands_come_from_any_format_and_stream_when_large(client):
+    a, b = random(700, 600), random(500, 600)
+    client.save(a=np.asfortranarray(a.astype(">f4")))
+    save_file({"lm_head.weight": b, "other": a[:1]}, client.folder / "model.safetensors")
+    client.run("run", "matmul", "a.npy", "model.safetensors:lm_head.weight", "--transpose-b", "-o", "a.npy")
+    assert_close(client.load("a.npy"), a.astype(np.float64) @ b.T)
+
+
+def test_bf16_is_widened_for_numpy_with_a_warning(client):
+    client.save(x=np.array([1.00390625, 3.0], np.float32))
+    assert "no bf16" in client.run("run", "astype", "x.npy", "--dtype", "bf16", "-o", "out.npy").stderr
+    assert client.load("out.npy").tolist() == [1, 3]
+
+
+def test_a_tensor_can_go_down_a_pipe(client):
+    client.save(**TENSORS)
+    piped = client.run("run", "relu", "x.npy", "-o", "-", text=False).stdout
+    assert_close(np.load(io.BytesIO(piped)), np.maximum(x, 0))
+    assert "--json cannot apply" in client.refuses("run", "relu", "x.npy", "-o", "-", "--json", status=2)
+
+
+def test_the_summary_is_one_line_for_people(client):
+    client.save(**TENSORS)
+    words = ["run", "matmul", "x.npy", "w.npy", "--transpose-b", "--split", "k", "-o", "out.npy"]
+    result = client.run(*words)
+    assert re.fullmatch(r"matmul -> f32\[2, 5, 6\] on 2 workers in .*; 1 \w+ over mpi\n", result.stderr)
+    assert result.stdout == ""
+    assert client.run(*words, "--quiet").stderr == ""
+    assert client.json(*words).keys() >= {
+        "workers",
+        "collectives",
+        "transport",
+        "bytes_to_workers",
+        "seconds",
+    }
+
+
+def test_explain_shows_the_plan_and_writes_nothing(shell):
+    shell.save(a=random(9, 40), b=random(40, 7))
+    before = shell.files()
+    words = ["matmul", "a.npy", "b.npy", "--split", "m", "-o", "c.npy", "--workers", 3, *SMALL]
+    plan = shell.run("explain", *words).stdout
+    assert "split m over 3 workers" in plan and "m 6:9" in plan
+    assert shell.files() == before
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("matmul x.npy w.npy -o out.npy", "[2, 5, 8] and [6, 8]"),
+        ("relu missing.npy -o out.npy", "missing.npy"),
+        ("relu text.npy -o out.npy", "text.npy"),
+        ("relu both.npz -o out.npy", "both.npz"),
+        ("relu both.npz:third -o out.npy", "third"),
+        ("relu @w -o out.npy", "give --connect"),
+        ("relu x.npy -o nowhere/out.npy", "nowhere/out.npy"),
+        ("relu x.npy -o out.txt", ".safetensors"),
+        ("append x.npy y.npy --axis 0", "only a resident"),
+    ],
+)
+def test_bad_input_is_refused_before_any_cluster_starts(shell, line, message):
+    shell.save(**TENSORS)
+    np.savez(shell.folder / "both.npz", first=x, second=y)
+    (shell.folder / "text.npy").write_text("1,2,3\n")
+    # A worker would complain about this device.
+    assert message in shell.refuses("run", *line.split(), "--device", "cpu:7")
+
+
+def test_a_job_that_fails_on_the_workers_leaves_the_older_output(client):
+    client.save(x=x, far=[2], out=[7])
+    assert "take" in client.refuses("run", "take", "x.npy", "far.npy", "-o", "out.npy")
+    assert client.load("out.npy").tolist() == [7]
+
+
+def test_a_full_disk_leaves_no_output(client):
+    words = ["run", "zeros", "--shape", "1024,1024", "--dtype", "f32", "-o", "out.npy"]
+    assert "out.npy" in client.refuses(*words, under=["prlimit", "--fsize=100000"])
