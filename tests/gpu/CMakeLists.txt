@@ -1,0 +1,17 @@
+# What needs a GPU is run by the script `run` beside this file, not by CTest.
+if(NOT PLAIT_HAS_CUDA)
+  return()
+endif()
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/bench/gpu ${PROJECT_BINARY_DIR}/bench/gpu)
+add_custom_target(gpu_checks)
+add_dependencies(gpu_checks plait_cuda plait_bench_shim conformance)
+if(PLAIT_HAS_NCCL)
+  add_dependencies(gpu_checks plait_nccl nccl_collectives)
+endif()
+
+# The real module loads, and says why it has no device instead of running anywhere else.
+add_test(NAME cuda_without_gpu COMMAND conformance --device cuda)
+set_tests_properties(cuda_without_gpu PROPERTIES
+  ENVIRONMENT "CUDA_VISIBLE_DEVICES=;ASAN_OPTIONS=detect_leaks=0:protect_shadow_gap=0"
+  PASS_REGULAR_EXPRESSION "no cuda device: (there is no NVIDIA driver|the NVIDIA driver shows no GPU)")
