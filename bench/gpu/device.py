@@ -34,15 +34,15 @@ class Device:
         shim.shim_call_size.restype = c_size_t
         self._handle = c_void_p()
         _check(shim.shim_open(ctypes.byref(self._handle)))
-        torch.cuda.set_stream(torch.cuda.get_stream_from_external(shim.shim_stream(self._handle), 0))
+        torch.cuda.set_stream(torch.cuda.ExternalStream(shim.shim_stream(self._handle)))
 
     def prepare(
         self, kind: Kind, operands: Sequence[torch.Tensor | None], *parameters: int | float
     ) -> Callable[[], None]:
         """Gives a function that queues the kernel.
 
-        Operands and parameters come in the descriptor's order. A float is a double there, and an int an int64_t.
-        Broadcast with `expand`, since all operands have the same rank and batch axes.
+        Operands and parameters come in the descriptor's order. A float is a double there, and an int an
+        int64_t. Broadcast with `expand`, since all operands have the same rank and batch axes.
         """
         call = ctypes.create_string_buffer(self._shim.shim_call_size())
         words = b"".join(struct.pack("d" if isinstance(value, float) else "q", value) for value in parameters)
