@@ -1,0 +1,114 @@
+#include "cli/bench_cases.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "core/numbers.h"
+
+// clang-format off
+#define TYPE(dtype, ...) {DTYPE_##dtype, {(int)COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}}}
+#define FLAG(name) {name, SETTING_FLAG, .integer = 1}
+// clang-format on
+#define SQUARE TYPE(F32, 4096, 4096)
+#define ROW TYPE(F32, 4096)
+
+enum {
+    SHRUNK_SIZE = 64
+};
+
+static const int64_t last_axis[] = {-1};
+static const int64_t square_shape[] = {4096, 4096};
+
+const BenchCase bench_cases[] = {
+    {"matmul", {TYPE(F32, 2048, 2048), TYPE(F32, 2048, 2048)}, .multiplies = true},
+    {"matmul", {TYPE(F64, 1024, 1024), TYPE(F64, 1024, 1024)}, .multiplies = true},
+    {"matmul", {TYPE(F32, 4096, 32, 32), TYPE(F32, 4096, 32, 32)}, .multiplies = true},
+    {"matmul", {TYPE(F32, 512, 64, 64), TYPE(F32, 512, 64, 64)}, .multiplies = true},
+    {"matmul", {TYPE(F32, 512, 4096), TYPE(F32, 4096, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(F16, 512, 4096), TYPE(F16, 4096, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(BF16, 512, 4096), TYPE(BF16, 4096, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(F32, 4, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(F32, 1, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(F16, 1, 4096), TYPE(F16, 11008, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(BF16, 1, 4096), TYPE(BF16, 11008, 4096)}, FLAG("transpose_b"), true},
+    {"attention",
+     {TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64)},
+     .multiplies = true},
+    {"attention",
+     {TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64)},
+     FLAG("causal"),
+     true},
+    {"attention",
+     {TYPE(F32, 32, 1024, 128), TYPE(F32, 8, 1024, 128), TYPE(F32, 8, 1024, 128)},
+     FLAG("causal"),
+     true},
+    {"attention",
+     {TYPE(BF16, 32, 1024, 128), TYPE(BF16, 8, 1024, 128), TYPE(BF16, 8, 1024, 128)},
+     FLAG("causal"),
+     true},
+    {"attention",
+     {TYPE(F32, 32, 1, 128), TYPE(F32, 8, 8192, 128), TYPE(F32, 8, 8192, 128)},
+     .multiplies = true},
+    {"rms_norm", {SQUARE, ROW}},
+    {"layer_norm", {SQUARE, ROW, ROW}},
+    {"softmax", {SQUARE}},
+    {"silu", {SQUARE}},
+    {"relu", {SQUARE}},
+    {"gelu", {SQUARE}},
+    {"gelu", {SQUARE}, {"approximate", SETTING_TEXT, .text = "tanh"}},
+    {"add", {SQUARE, SQUARE}},
+    {"sub", {SQUARE, SQUARE}},
+    {"mul", {SQUARE, ROW}},
+    {"div", {SQUARE, SQUARE}},
+    {"astype", {SQUARE}, {"dtype", SETTING_TEXT, .text = "bf16"}},
+    {"zeros", .setting = {"shape", SETTING_INTEGERS, .integers = square_shape, .integer_count = 2}},
+    {"take", {TYPE(F32, 32000, 2048), TYPE(I64, 8192)}},
+    {"concat", {SQUARE, SQUARE}, {"axis", SETTING_INTEGER, .integer = 1}},
+    {"sum", {SQUARE}, {"axis", SETTING_INTEGERS, .integers = last_axis, .integer_count = 1}},
+    {"top_k", {TYPE(F32, 512, 32000)}, {"k", SETTING_INTEGER, .integer = 40}},
+    {"rope", {TYPE(F32, 4096, 32, 128), TYPE(I64, 4096, 1)}},
+    {0},
+};
+
+BenchCase bench_case_shrink(const BenchCase *full) {
+    BenchCase shrunk = *full;
+    for (int input = 0; input < OP_MAX_NAMED_INPUTS; input++) {
+        Shape *shape = &shrunk.inputs[input].shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            shape->dims[axis] = min_i64(shape->dims[axis], SHRUNK_SIZE);
+    }
+    return shrunk;
+}
+
+static ShortText setting_value_text(const Setting *setting) {
+    ShortText text = {""};
+    if (setting->type == SETTING_INTEGERS) {
+        Shape integers = {0};
+        for (size_t i = 0; i < setting->integer_count; i++)
+            shape_append(&integers, setting->integers[i]);
+        return shape_text(&integers);
+    }
+    if (setting->type == SETTING_INTEGER)
+        snprintf(text.chars, sizeof text.chars, "%" PRId64, setting->integer);
+    else if (setting->type == SETTING_TEXT)
+        snprintf(text.chars, sizeof text.chars, "%s", setting->text);
+    return text;
+}
+
+static void append(ShortText *text, const char *separator, const char *word) {
+    size_t used = strlen(text->chars);
+    if (*word)
+        snprintf(text->chars + used, sizeof text->chars - used, "%s%.64s", used ? separator : "", word);
+}
+
+ShortText bench_case_text(const BenchCase *item) {
+    ShortText text = {""};
+    for (int i = 0; i < OP_MAX_NAMED_INPUTS && item->inputs[i].dtype != DTYPE_NONE; i++)
+        append(&text, " ", tensor_type_text(&item->inputs[i]).chars);
+    if (item->setting.name) {
+        append(&text, " ", item->setting.name);
+        append(&text, "=", setting_value_text(&item->setting).chars);
+    }
+    return text;
+}

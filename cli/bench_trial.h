@@ -1,0 +1,24 @@
+// Times one case on a backend: the op is lowered as for a job, and its kernels run on random operands.
+#pragma once
+
+#include "backends/backend.h"
+#include "cli/bench_cases.h"
+
+enum {
+    TRIAL_MAX_REPEATS = 1000
+};
+
+typedef struct {
+    int repeats;
+    double sample_seconds; // a sample runs the op as often as fits in this, and at least once
+} TrialOptions;
+
+typedef struct {
+    double seconds; // the median
+    double spread;  // the interquartile range over the median
+    Cost cost;
+} TrialResult;
+
+// Fails with ERROR_UNSUPPORTED if the device lacks a dtype that the case needs.
+MUST_CHECK bool trial_run(Backend *backend, const BenchCase *item, const TrialOptions *options,
+                          TrialResult *result, Error *error);
