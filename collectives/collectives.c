@@ -1,5 +1,6 @@
 #include "collectives/collectives.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include "core/clock.h"
@@ -9,11 +10,9 @@
 static const double spin_seconds = 20e-6;
 static const double yield_seconds = 20e-3;
 static const double nap_seconds = 50e-6;
+static const double courier_nap_seconds = 150e-6;
 
-bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,
-                          const atomic_bool *abandon, Error *error) {
-    if (!collectives->functions->start(collectives, transfers, count, error))
-        return false;
+static bool wait_until_done(Collectives *collectives, const atomic_bool *abandon, Error *error) {
     double started = clock_seconds();
     for (unsigned polls = 1;; polls++) {
         bool done = false;
@@ -30,6 +29,47 @@ bool collectives_exchange(Collectives *collectives, const Transfer *transfers, i
         else if (waited > spin_seconds)
             sched_yield();
     }
+}
+
+bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,
+                          const atomic_bool *abandon, Error *error) {
+    return collectives->functions->start(collectives, transfers, count, error) &&
+           wait_until_done(collectives, abandon, error);
+}
+
+// Keeps an exchange moving while the thread that started it computes.
+typedef struct {
+    Collectives *collectives;
+    Error *error;
+    atomic_bool is_relieved;
+    bool has_failed;
+    bool done;
+} Courier;
+
+static void *courier_main(void *argument) {
+    Courier *courier = argument;
+    while (!courier->has_failed && !courier->done && !atomic_load(&courier->is_relieved)) {
+        courier->has_failed =
+            !courier->collectives->functions->poll(courier->collectives, &courier->done, courier->error);
+        clock_sleep(courier_nap_seconds);
+    }
+    return NULL;
+}
+
+bool collectives_exchange_beside(Collectives *collectives, const Transfer *transfers, int count,
+                                 void (*work)(void *context), void *context, const atomic_bool *abandon,
+                                 Error *error) {
+    if (!collectives->functions->start(collectives, transfers, count, error))
+        return false;
+    Courier courier = {collectives, error};
+    pthread_t thread;
+    bool has_courier =
+        collectives->advances_only_when_polled && pthread_create(&thread, NULL, courier_main, &courier) == 0;
+    work(context);
+    atomic_store(&courier.is_relieved, true);
+    if (has_courier)
+        pthread_join(thread, NULL);
+    return !courier.has_failed && (courier.done || wait_until_done(collectives, abandon, error));
 }
 
 void collectives_destroy(Collectives *collectives) {

@@ -28,12 +28,19 @@ struct Collectives {
     const char *transport; // "mpi" or "nccl"
     int rank;
     int size;
+    bool advances_only_when_polled; // and may be polled from another thread, one at a time
+    bool is_staged;                 // it reads and writes through the backend
 };
 
 // Runs an exchange to its end, or until another thread sets `abandon`. After a failure the communicator is
 // only good for destroying.
 MUST_CHECK bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,
                                      const atomic_bool *abandon, Error *error);
+
+// The same, and calls `work` while the exchange is under way.
+MUST_CHECK bool collectives_exchange_beside(Collectives *collectives, const Transfer *transfers, int count,
+                                            void (*work)(void *context), void *context,
+                                            const atomic_bool *abandon, Error *error);
 
 // Lets a transport that needs host memory serve any backend, by staging through the host. Owns `transport`,
 // also if it fails.

@@ -52,7 +52,7 @@ bool world_join(World *world, Error *error) {
         return FAIL(error, ERROR_UNAVAILABLE,
                     "srun started %ld tasks without an MPI interface; use srun --mpi=pmix", slurm_tasks());
     int provided = 0;
-    if (!check(MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided), "MPI_Init_thread", error))
+    if (!check(MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided), "MPI_Init_thread", error))
         return false;
     MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
     MPI_Comm_rank(MPI_COMM_WORLD, &world->rank);
@@ -160,6 +160,9 @@ Collectives *world_collectives_create(const World *world, Error *error) {
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    mpi->base = (Collectives){&functions, "mpi", world->rank, world->size};
+    int provided = 0;
+    MPI_Query_thread(&provided);
+    mpi->base = (Collectives){&functions, "mpi", world->rank, world->size,
+                              .advances_only_when_polled = provided >= MPI_THREAD_SERIALIZED};
     return &mpi->base;
 }

@@ -92,5 +92,7 @@ Collectives *collectives_staged_take(Collectives *transport, Backend *backend, E
     }
     *staged = (Staged){.base = *transport, .transport = transport, .backend = backend};
     staged->base.functions = &functions;
+    staged->base.advances_only_when_polled = false; // its caller polls while the device computes
+    staged->base.is_staged = true;
     return &staged->base;
 }

@@ -63,14 +63,6 @@ void binding_undo(Job *job, Store *store) {
     }
 }
 
-static bool is_idle(const Team *team) {
-    for (int rank = 0; rank < team->size; rank++) {
-        if (team->members[rank]->execution)
-            return false;
-    }
-    return true;
-}
-
 bool binding_choose_team(const Job *job, const Membership *membership, Team **team, Error *error) {
     Team *needed = NULL;
     *team = NULL;
@@ -89,7 +81,8 @@ bool binding_choose_team(const Job *job, const Membership *membership, Team **te
     for (Team *other = membership->teams; other; other = other->next) {
         if (other->epoch == 0)
             continue;
-        if (!*team || (is_idle(other) != is_idle(*team) ? is_idle(other) : other->size > (*team)->size))
+        if (!*team ||
+            (team_is_idle(other) != team_is_idle(*team) ? team_is_idle(other) : other->size > (*team)->size))
             *team = other;
     }
     return true;

@@ -31,11 +31,12 @@ struct Job {
 
     Function *function;
     bool explain;
-    Contents *arguments;     // by input
-    Resident **residents;    // by input, while it is being started or is running
-    Contents **sources;      // by input, likewise
-    StreamPosition stream;   // through the arguments, then through the outputs
-    double workerless_since; // or 0
+    ClusterProfile described; // to explain it for, if that has workers
+    Contents *arguments;      // by input
+    Resident **residents;     // by input, while it is being started or is running
+    Contents **sources;       // by input, likewise
+    StreamPosition stream;    // through the arguments, then through the outputs
+    double workerless_since;  // or 0
     bool was_planned;
     Execution *execution;
     Contents *outputs; // while it is delivering

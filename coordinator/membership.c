@@ -13,12 +13,6 @@ enum {
     TEAM_SIZE_LIMIT = 1 << 16
 };
 
-// Typical figures, which the planner assumes; links are not measured.
-static const LinkProfile shared_memory_link = {15e-6, 4e9};
-static const LinkProfile network_link = {100e-6, 1e9};
-static const LinkProfile nccl_link = {25e-6, 50e9};
-static const LinkProfile coordinator_link = {60e-6, 1.5e9};
-
 bool route_is_worker(const Route *route, uint64_t *key, bool *is_control) {
     if (route->size != ROLE_INDEX + 1 + sizeof *key ||
         memcmp(route->id, WORKER_ROUTE_PREFIX, ROLE_INDEX) != 0)
@@ -57,7 +51,8 @@ static bool read_profile(const Plait__Join *join, WorkerProfile *profile) {
     *profile =
         (WorkerProfile){.bytes_per_second = join->bytes_per_second, .launch_seconds = join->launch_seconds};
     bool is_valid = join->n_operations_per_second > DTYPE_F32 && is_rate(join->bytes_per_second) &&
-                    is_rate(join->launch_seconds);
+                    is_rate(join->launch_seconds) && is_rate(join->cpu_share) &&
+                    (join->speed == 0 || is_rate(join->speed));
     for (size_t dtype = 0; is_valid && dtype < DTYPE_COUNT; dtype++) {
         double rate = join->operations_per_second[dtype < join->n_operations_per_second ? dtype : DTYPE_F32];
         profile->operations_per_second[dtype] = rate;
@@ -68,7 +63,8 @@ static bool read_profile(const Plait__Join *join, WorkerProfile *profile) {
 
 bool members_are_alike(const Member *a, const Member *b) {
     return strcmp(a->about->backend, b->about->backend) == 0 &&
-           strcmp(a->about->device, b->about->device) == 0 && a->about->threads == b->about->threads;
+           strcmp(a->about->device, b->about->device) == 0 && a->about->threads == b->about->threads &&
+           a->about->cpu_share == b->about->cpu_share && a->about->speed == b->about->speed;
 }
 
 // Like workers differ only by noise, which only ever slows one down; so each gets the best of their figures.
@@ -101,25 +97,89 @@ static bool each_has_own_gpu(const Team *team) {
     return true;
 }
 
-static void form_team(Membership *membership, Team *team) {
+static void scale_profile(WorkerProfile *profile, double factor) {
+    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+        profile->operations_per_second[dtype] *= factor;
+    profile->bytes_per_second *= factor;
+}
+
+static void apply_quotas_and_speeds(Team *team) {
+    WorkerProfile fastest = {0};
+    for (int rank = 0; rank < team->size; rank++) {
+        WorkerProfile *profile = &team->members[rank]->profile;
+        scale_profile(profile, team->members[rank]->about->cpu_share);
+        if (profile->operations_per_second[DTYPE_F32] > fastest.operations_per_second[DTYPE_F32])
+            fastest = *profile;
+    }
+    for (int rank = 0; rank < team->size; rank++) {
+        Member *member = team->members[rank];
+        if (member->about->speed > 0) {
+            member->profile = fastest;
+            scale_profile(&member->profile, member->about->speed);
+        }
+    }
+}
+
+static void form_team(Team *team) {
     const Plait__Join *first = team->members[0]->about;
     bool uses_nccl = first->nccl_id.len > 0 && each_has_own_gpu(team);
-    team->epoch = ++membership->epoch;
     team->transport = uses_nccl ? "nccl" : "mpi";
-    team->is_on_one_host = true;
     level_profiles(team);
+    apply_quotas_and_speeds(team);
     Plait__Form form = PLAIT__FORM__INIT;
-    form.epoch = team->epoch;
     if (uses_nccl)
         form.nccl_id = first->nccl_id;
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
     message.body_case = PLAIT__TO_WORKER__BODY_FORM;
     message.form = &form;
-    for (int rank = 0; rank < team->size; rank++) {
-        team->is_on_one_host &= strcmp(team->members[rank]->about->host, first->host) == 0;
+    for (int rank = 0; rank < team->size; rank++)
         worker_send(&team->members[rank]->peer, &message, NULL);
+}
+
+static void answer_probe(const Member *member, uint32_t chunks) {
+    for (uint32_t sent = 0; sent == 0 || sent < chunks; sent++) {
+        zmq_msg_t payload;
+        if (zmq_msg_init_size(&payload, chunks ? CHUNK_BYTES : 0) != 0)
+            zmq_msg_init(&payload);
+        memset(zmq_msg_data(&payload), 0, zmq_msg_size(&payload));
+        Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+        message.body_case = PLAIT__TO_WORKER__BODY_CHUNK;
+        worker_send(&member->peer, &message, &payload);
     }
+}
+
+// An exchange ends when its slowest link is done.
+static bool take_slower(LinkProfile *link, const Plait__LinkSpeed *speed) {
+    if (!speed)
+        return true;
+    link->seconds = fmax(link->seconds, speed->seconds);
+    if (link->bytes_per_second == 0 || speed->bytes_per_second < link->bytes_per_second)
+        link->bytes_per_second = speed->bytes_per_second;
+    return is_rate(speed->seconds) && is_rate(speed->bytes_per_second);
+}
+
+bool membership_follow_measuring(Membership *membership, Member *member, const Plait__FromWorker *message,
+                                 Error *error) {
+    Team *team = member->team;
+    if (message->body_case == PLAIT__FROM_WORKER__BODY_PROBE &&
+        message->probe <= WORKER_WINDOW_BYTES / CHUNK_BYTES) {
+        answer_probe(member, message->probe);
+        return true;
+    }
+    if (message->body_case != PLAIT__FROM_WORKER__BODY_LINKS || team->joined < team->size ||
+        member->has_measured || !take_slower(&team->between_workers, message->links->between_workers) ||
+        !take_slower(&team->to_coordinator, message->links->to_coordinator))
+        return FAIL(error, ERROR_INVALID, "it sent a message that makes no sense while its team forms");
+    member->has_measured = true;
+    if (++team->measured < team->size)
+        return true;
+    if (team->size == 1)
+        team->between_workers = team->to_coordinator;
+    if (team->between_workers.bytes_per_second == 0 || team->to_coordinator.bytes_per_second == 0)
+        return FAIL(error, ERROR_INVALID, "its team did not measure its links");
+    team->epoch = ++membership->epoch;
     log_line(LOG_DEBUG, "a team of %d is ready", team->size);
+    return true;
 }
 
 static void team_destroy(Team *team) {
@@ -191,7 +251,7 @@ bool membership_join(Membership *membership, uint64_t key, const Peer *peer, con
     member->profile = profile;
     team->members[join->rank] = member;
     if (++team->joined == team->size)
-        form_team(membership, team);
+        form_team(team);
     return true;
 }
 
@@ -223,6 +283,14 @@ void membership_dissolve(Membership *membership, Team *team, const Error *reason
     team_destroy(team);
 }
 
+bool team_is_idle(const Team *team) {
+    for (int rank = 0; rank < team->size; rank++) {
+        if (team->members[rank]->execution)
+            return false;
+    }
+    return true;
+}
+
 int64_t member_memory_left(const Member *member) {
     return max_i64((int64_t)member->about->memory_budget - member->held_bytes, 0);
 }
@@ -232,10 +300,7 @@ ClusterProfile team_cluster(Team *team) {
         team->profiles[rank] = team->members[rank]->profile;
         team->profiles[rank].memory_free = member_memory_left(team->members[rank]);
     }
-    LinkProfile between = team->is_on_one_host ? shared_memory_link : network_link;
-    if (strcmp(team->transport, "nccl") == 0)
-        between = nccl_link;
-    return (ClusterProfile){team->profiles, team->size, between, coordinator_link};
+    return (ClusterProfile){team->profiles, team->size, team->between_workers, team->to_coordinator};
 }
 
 void member_free_buffer(const Member *member, uint64_t buffer) {

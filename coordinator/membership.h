@@ -20,6 +20,7 @@ typedef struct {
     double last_heard;
     int64_t device_free;
     int64_t held_bytes; // in pieces of residents
+    bool has_measured;
     uint64_t next_buffer;
     uint64_t programs[PROGRAM_TABLE_SIZE]; // the serial of the plan whose program it has at each index
     Execution *execution;                  // the job that it is running, or NULL
@@ -29,13 +30,15 @@ typedef struct {
 struct Team {
     Team *next;
     uint64_t world;
-    uint64_t epoch; // in which it became whole; 0 until then
+    uint64_t epoch; // in which it became ready for jobs; 0 until then
     int size;
     int joined;
     Member **members;        // by rank
     WorkerProfile *profiles; // by rank, for `team_cluster`
     const char *transport;
-    bool is_on_one_host;
+    int measured; // members that have reported their links
+    LinkProfile between_workers;
+    LinkProfile to_coordinator;
 };
 
 // Zeroed at first.
@@ -51,6 +54,11 @@ bool route_is_worker(const Route *route, uint64_t *key, bool *is_control);
 // Forms the team once it is whole.
 MUST_CHECK bool membership_join(Membership *membership, uint64_t key, const Peer *peer,
                                 const Plait__Join *join, Error *error);
+// Handles the probes and the report with which a member measures its links. The last report makes the team
+// ready.
+MUST_CHECK bool membership_follow_measuring(Membership *membership, Member *member,
+                                            const Plait__FromWorker *message, Error *error);
+
 Member *membership_find(const Membership *membership, uint64_t key);
 int membership_ready_workers(const Membership *membership);
 
@@ -59,6 +67,8 @@ void membership_dissolve(Membership *membership, Team *team, const Error *reason
 
 // The team as the planner sees it now; valid until the next call.
 ClusterProfile team_cluster(Team *team);
+
+bool team_is_idle(const Team *team);
 
 int64_t member_memory_left(const Member *member);
 

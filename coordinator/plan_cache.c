@@ -49,17 +49,22 @@ static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest *re
     }
     for (size_t i = 0; i < job->n_inputs; i++) {
         const Resident *resident = query->residents[i];
-        inputs[i].stored = !resident || resident->is_durable;
-        if (resident && resident->team == query->team) {
+        inputs[i].stored = !resident || resident->is_durable || query->described;
+        if (resident && resident->team == query->team && !(query->evictable && resident->is_durable)) {
             inputs[i].pieces = resident->pieces;
             inputs[i].piece_count = resident->piece_count;
         }
     }
     ClusterProfile cluster = query->team ? team_cluster(query->team) : (ClusterProfile){0};
+    for (int rank = 0; query->evictable && rank < cluster.count; rank++) {
+        const Member *member = query->team->members[rank];
+        query->team->profiles[rank].memory_free =
+            (int64_t)member->about->memory_budget - member->held_bytes + query->evictable[rank];
+    }
     request->graph = graph;
     request->inputs = inputs;
     request->output_count = (int)job->n_outputs;
-    request->cluster = &cluster;
+    request->cluster = query->described ? query->described : &cluster;
     return plan_create(request, error);
 }
 
@@ -75,8 +80,8 @@ static Plan *make_plan(const PlanQuery *query, const Strategy *strategy, bool ex
     return plan;
 }
 
-Plan *plan_explained(const PlanQuery *query, Error *error) {
-    return make_plan(query, NULL, true, error);
+Plan *plan_uncached(const PlanQuery *query, bool explain, Error *error) {
+    return make_plan(query, NULL, explain, error);
 }
 
 static bool still_fits(const Plan *plan, const Team *team) {

@@ -27,13 +27,16 @@ typedef struct {
     const Function *function;
     Resident *const *residents;
     Team *team;
+    const ClusterProfile *described; // to plan for instead of the team, which is then NULL
+    const int64_t *evictable; // by rank, if given: plan as if the team had dropped all pieces of durable
+                              // residents, and so that many bytes
 } PlanQuery;
 
 // With a reference for the caller.
 MUST_CHECK CachedPlan *plan_cache_get(PlanCache *cache, const PlanQuery *query, Error *error);
 
-// Plans afresh, with an explanation, and remembers nothing.
-MUST_CHECK Plan *plan_explained(const PlanQuery *query, Error *error);
+// Plans afresh, and remembers nothing.
+MUST_CHECK Plan *plan_uncached(const PlanQuery *query, bool explain, Error *error);
 
 // Null-safe.
 void cached_plan_release(CachedPlan *cached);

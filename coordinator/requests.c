@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "coordinator/described_cluster.h"
 #include "coordinator/streams.h"
 #include "core/numbers.h"
 
@@ -37,6 +38,11 @@ static Function *find_function(const Context *context, const Plait__Run *run, Er
 static bool admit(const Context *context, Job *job, Error *error) {
     const Plait__Run *run = context->request->run;
     job->explain = run->explain;
+    if (run->cluster && !run->explain)
+        return FAIL(error, ERROR_INVALID,
+                    "a job cannot run on a described cluster, only be explained for it");
+    if (run->cluster && !described_cluster_read(&job->arena, run->cluster, &job->described, error))
+        return FAIL_IN(error, "the described cluster");
     job->function = find_function(context, run, error);
     if (!job->function)
         return false;
@@ -169,7 +175,14 @@ static bool handle_list(const Context *context, Error *error) {
     return true;
 }
 
-static void describe_member(const Member *member, Plait__WorkerStatus *status) {
+static Plait__LinkSpeed *describe_link(Arena *arena, const LinkProfile *link) {
+    Plait__LinkSpeed speed = PLAIT__LINK_SPEED__INIT;
+    speed.seconds = link->seconds;
+    speed.bytes_per_second = link->bytes_per_second;
+    return arena_copy(arena, &speed, sizeof speed);
+}
+
+static void describe_member(Arena *arena, const Member *member, Plait__WorkerStatus *status) {
     const Plait__Join *about = member->about;
     status->host = about->host;
     status->pid = about->pid;
@@ -183,6 +196,9 @@ static void describe_member(const Member *member, Plait__WorkerStatus *status) {
     status->team = member->team->epoch;
     status->rank = about->rank;
     status->busy = member->execution != NULL;
+    status->between_workers =
+        member->team->size > 1 ? describe_link(arena, &member->team->between_workers) : NULL;
+    status->to_coordinator = describe_link(arena, &member->team->to_coordinator);
 }
 
 static bool handle_status(const Context *context, Error *error) {
@@ -194,7 +210,7 @@ static bool handle_status(const Context *context, Error *error) {
         return FAIL_NO_MEMORY(error);
     for (const Team *team = scheduler->membership->teams; team; team = team->next) {
         for (int rank = 0; team->epoch && rank < team->size; rank++)
-            describe_member(team->members[rank], status.workers[status.n_workers++]);
+            describe_member(&context->parcel->arena, team->members[rank], status.workers[status.n_workers++]);
     }
     status.epoch = scheduler->membership->epoch;
     status.clients = context->clients;

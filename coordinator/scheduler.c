@@ -1,5 +1,7 @@
 #include "coordinator/scheduler.h"
 
+#include <stdlib.h>
+
 #include "coordinator/binding.h"
 #include "coordinator/result.h"
 #include "core/clock.h"
@@ -106,8 +108,34 @@ static Attempt wait_for_workers(Job *job, Error *error) {
     return JOB_FAILED;
 }
 
-static Attempt explain(Job *job, const PlanQuery *query, Error *error) {
-    Plan *plan = plan_explained(query, error);
+// For a job that does not fit as things lie: the plan that it would get if the team dropped all that the
+// store can send again. If there is none, the error gives the figures for that case.
+static Plan *plan_after_eviction(const Scheduler *scheduler, PlanQuery query, bool explain, Error *error) {
+    int64_t *bytes = error->code == ERROR_OUT_OF_MEMORY && query.team
+                         ? calloc((size_t)query.team->size, sizeof *bytes)
+                         : NULL;
+    if (!bytes)
+        return NULL;
+    store_count_evictable(scheduler->store, query.team, bytes);
+    query.evictable = bytes;
+    Plan *plan = plan_uncached(&query, explain, error);
+    free(bytes);
+    return plan;
+}
+
+static bool fits_after_eviction(const Scheduler *scheduler, const PlanQuery *query, Error *error) {
+    Plan *plan = plan_after_eviction(scheduler, *query, false, error);
+    bool fits = plan != NULL;
+    plan_destroy(plan);
+    return fits;
+}
+
+static Attempt explain(const Scheduler *scheduler, Job *job, PlanQuery query, Error *error) {
+    if (job->described.count > 0)
+        query = (PlanQuery){query.function, query.residents, .described = &job->described};
+    Plan *plan = plan_uncached(&query, true, error);
+    if (!plan)
+        plan = plan_after_eviction(scheduler, query, true, error);
     if (!plan)
         return wait_for_workers(job, error);
     bool was_sent = result_send_explanation(job, plan, error);
@@ -120,11 +148,19 @@ static Attempt start_bound(Scheduler *scheduler, Job *job, Error *error) {
     if (!binding_choose_team(job, scheduler->membership, &query.team, error))
         return JOB_FAILED;
     if (job->explain)
-        return explain(job, &query, error);
+        return explain(scheduler, job, query, error);
     if (!binding_is_free(job, query.team))
         return JOB_BLOCKED;
     uint64_t searches = scheduler->plans.searches;
     CachedPlan *cached = plan_cache_get(&scheduler->plans, &query, error);
+    if (!cached && fits_after_eviction(scheduler, &query, error)) {
+        for (int rank = 0; rank < query.team->size; rank++)
+            query.team->members[rank]->is_reserved = !team_is_idle(query.team);
+        if (!team_is_idle(query.team))
+            return JOB_BLOCKED;
+        store_evict(scheduler->store, query.team);
+        cached = plan_cache_get(&scheduler->plans, &query, error);
+    }
     if (!cached)
         return wait_for_workers(job, error);
     job->was_planned |= scheduler->plans.searches != searches;
@@ -245,9 +281,11 @@ bool scheduler_check_early(Scheduler *scheduler, Job *job, Error *error) {
         binding_choose_team(job, scheduler->membership, &query.team, error))
         cached = plan_cache_get(&scheduler->plans, &query, error);
     job->was_planned = scheduler->plans.searches != searches;
+    bool may_run =
+        cached || error->code == ERROR_UNAVAILABLE || fits_after_eviction(scheduler, &query, error);
     cached_plan_release(cached);
     binding_undo(job, scheduler->store);
-    return cached || error->code == ERROR_UNAVAILABLE;
+    return may_run;
 }
 
 void scheduler_dismiss_take(Scheduler *scheduler, Client *client) {

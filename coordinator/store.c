@@ -97,6 +97,24 @@ void store_forget_team(Store *store, const Team *team) {
     }
 }
 
+void store_count_evictable(const Store *store, const Team *team, int64_t *bytes) {
+    size_t cursor = 0;
+    for (const Resident *resident; (resident = table_next(&store->by_id, &cursor));) {
+        for (int i = 0; resident->team == team && resident->is_durable && i < resident->piece_count; i++)
+            bytes[resident->pieces[i].worker] += resident->pieces[i].buffer_bytes;
+    }
+}
+
+void store_evict(Store *store, Team *team) {
+    size_t cursor = 0;
+    for (Resident *resident; (resident = table_next(&store->by_id, &cursor));) {
+        if (resident->team == team && resident->is_durable) {
+            resident->generation++;
+            resident_place_take(resident, NULL, NULL, 0);
+        }
+    }
+}
+
 static bool has_buffer(const Piece *pieces, int count, const Piece *wanted) {
     for (int i = 0; i < count; i++) {
         if (pieces[i].worker == wanted->worker && pieces[i].buffer == wanted->buffer)

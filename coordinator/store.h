@@ -63,6 +63,12 @@ void store_forget_owner(Store *store, uint64_t owner);
 // Forgets the pieces on a team that is gone; a transient resident that had any is lost.
 void store_forget_team(Store *store, const Team *team);
 
+// Adds up, by rank, the bytes of the team's pieces that the store could send again.
+void store_count_evictable(const Store *store, const Team *team, int64_t *bytes);
+
+// Has an idle team drop those pieces.
+void store_evict(Store *store, Team *team);
+
 // Takes over an array from malloc as its placement, and has the workers free the buffers that it leaves out.
 void resident_place_take(Resident *resident, Team *team, Piece *pieces, int count);
 

@@ -41,12 +41,15 @@ static bool admit(Scheduler *scheduler, uint64_t key, const Peer *peer, const Pl
                     "this address is only for the ranks of the coordinator's own launch");
     if (!peer_is_connected(peer))
         return FAIL(error, ERROR_UNAVAILABLE, "the worker's connection has closed");
-    scheduler->has_news = true;
     return membership_join(scheduler->membership, key, peer, message->join, error);
 }
 
-static bool follow_job(Scheduler *scheduler, Member *member, const Plait__FromWorker *message, Parcel *parcel,
-                       Error *error) {
+static bool follow_member(Scheduler *scheduler, Member *member, const Plait__FromWorker *message,
+                          Parcel *parcel, Error *error) {
+    if (member->team->epoch == 0) {
+        scheduler->has_news = true;
+        return membership_follow_measuring(scheduler->membership, member, message, error);
+    }
     Execution *execution = member->execution;
     if (!execution_handle(member, message, &parcel->payload, error))
         return false;
@@ -71,7 +74,7 @@ void workers_handle(Scheduler *scheduler, const Peer *peer, Parcel *parcel, cons
     if (is_well && is_control)
         answer_heartbeat(member, peer, message);
     else if (is_well)
-        is_well = member ? follow_job(scheduler, member, message, parcel, &error)
+        is_well = member ? follow_member(scheduler, member, message, parcel, &error)
                          : admit(scheduler, key, peer, message, token, &error);
     if (!is_well && member)
         lose(scheduler, member, error.message);

@@ -1,6 +1,7 @@
 #include "core/host.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +12,10 @@
 
 #ifdef __APPLE__
 #include <mach/mach.h>
+
+double host_cpu_quota(void) {
+    return INFINITY;
+}
 
 int host_cores(void) {
     return (int)max_i64(sysconf(_SC_NPROCESSORS_ONLN), 1);
@@ -86,7 +91,7 @@ static bool cgroup_go_up(Cgroup *cgroup) {
     return slash != NULL;
 }
 
-static int64_t cap_by_quota(int64_t cores, const char *controller) {
+static double cap_by_quota(double cores, const char *controller) {
     Cgroup cgroup = cgroup_find(controller);
     do {
         int64_t quota[2] = {0};
@@ -96,16 +101,20 @@ static int64_t cap_by_quota(int64_t cores, const char *controller) {
         else if (read_numbers(cgroup.folder, "cpu.cfs_quota_us", "", quota))
             read_numbers(cgroup.folder, "cpu.cfs_period_us", "", period);
         if (quota[0] > 0 && period[0] > 0)
-            cores = min_i64(cores, quota[0] / period[0]);
+            cores = fmin(cores, (double)quota[0] / (double)period[0]);
     } while (cgroup_go_up(&cgroup));
     return cores;
+}
+
+double host_cpu_quota(void) {
+    return cap_by_quota(cap_by_quota(INFINITY, ""), "cpu");
 }
 
 int host_cores(void) {
     cpu_set_t allowed;
     bool known = sched_getaffinity(0, sizeof allowed, &allowed) == 0;
     int64_t cores = known ? CPU_COUNT(&allowed) : sysconf(_SC_NPROCESSORS_ONLN);
-    return (int)max_i64(cap_by_quota(cap_by_quota(cores, ""), "cpu"), 1);
+    return (int)fmax(fmin((double)cores, host_cpu_quota()), 1);
 }
 
 static void cap_by_limit(MemoryFigures *memory, const char *controller, const char *limit_file,

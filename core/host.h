@@ -11,5 +11,8 @@ typedef struct {
 // The cores in the affinity mask, capped by the cgroup's CPU quota. At least 1.
 int host_cores(void);
 
+// The cgroup's CPU quota, in cores; infinite if there is none.
+double host_cpu_quota(void);
+
 // Physical memory, capped by the cgroup's limit.
 MemoryFigures host_memory(void);

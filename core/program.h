@@ -53,7 +53,7 @@ typedef LIST(Transfer) TransferList;
 
 typedef struct {
     StepKind kind;
-    int node; // the op that it serves, for messages; -1 for none
+    int node;       // the op that it serves, for messages; -1 for none
     int overlapped; // of an exchange: how many kernels after it may run while it is under way
     union {
         Shipment *shipment;

@@ -53,7 +53,8 @@ static void consider(Search *search, Choice choice) {
     Candidate candidate = {choice, shards.count, fmax(estimate.load, tolerated_load), estimate.seconds};
     // A result that every worker has saves its readers an exchange, as likely as not.
     if (choice.kind == CHOICE_REPLICATED)
-        candidate.seconds -= link_seconds(&draft->cluster->between_workers, node_output_bytes(node, false)) / 2;
+        candidate.seconds -=
+            link_seconds(&draft->cluster->between_workers, node_output_bytes(node, false)) / 2;
     bool is_like_best = cut_alike(&choice, &search->best.choice);
     if (beats(search, &candidate, &search->best)) {
         search->second = is_like_best ? search->second : search->best;
@@ -85,8 +86,8 @@ static void consider_cuts(Search *search, int label) {
 
 static void consider_grids(Search *search, int first, int second) {
     const Node *node = search->node;
-    if (node->labels[first].kind != LABEL_FREE || node->labels[second].kind != LABEL_FREE || !can_cut(node, first) ||
-        !can_cut(node, second))
+    if (node->labels[first].kind != LABEL_FREE || node->labels[second].kind != LABEL_FREE ||
+        !can_cut(node, first) || !can_cut(node, second))
         return;
     for (int rows = 2; rows <= search->draft->width / 2; rows++) {
         if (search->draft->width % rows == 0)
@@ -121,7 +122,9 @@ static void consider_all(Search *search) {
         consider_cuts(search, label);
     Box whole = box_whole(&node->space);
     Cost cost = node_cost(node, &whole);
-    for (int first = 0; !node->forced_split && cost.operations > grid_operations_per_byte * cost.bytes && first < labels; first++) {
+    for (int first = 0;
+         !node->forced_split && cost.operations > grid_operations_per_byte * cost.bytes && first < labels;
+         first++) {
         for (int second = first + 1; second < labels; second++)
             consider_grids(search, first, second);
     }

@@ -7,9 +7,12 @@
 #include "plan/merge.h"
 #include "plan/results.h"
 
-// The link buffers a few megabytes in each direction, so a wave of this size travels wholly beside the kernels.
+// The link buffers a few megabytes in each direction, so a wave of this size travels wholly beside the
+// kernels.
 static const double wave_bytes = 2 << 20;
-enum { MOST_WAVES = 64 };
+enum {
+    MOST_WAVES = 64
+};
 
 // Each wave reads again the operands that are not cut; that may add this share to the kernels' time.
 static const double wave_overhead = 0.04;
@@ -39,8 +42,9 @@ static bool is_outermost(const Port *port, int label, const NeedList *shards) {
 
 // An argument of the job that only this node reads, and of which no two shards need the same elements.
 static bool can_arrive_in_waves(const Draft *draft, const Port *port, int label, const NeedList *shards) {
-    if (!port_is_present(port) || !draft_is_stored(draft, port->value) || draft_value(draft, port->value)->resident >= 0 ||
-        draft->values[port->value].uses > 1 || !is_outermost(port, label, shards))
+    if (!port_is_present(port) || !draft_is_stored(draft, port->value) ||
+        draft_value(draft, port->value)->resident >= 0 || draft->values[port->value].uses > 1 ||
+        !is_outermost(port, label, shards))
         return false;
     int64_t elements = 0;
     for (int i = 0; i < shards->count; i++) {
@@ -69,7 +73,8 @@ static Waves choose_waves(const Draft *draft, const Node *node, const NeedList *
     Waves waves = {.count = 1};
     while (waves.label < node->space.rank && first->box.shape.dims[waves.label] == 1)
         waves.label++;
-    if (waves.label == node->space.rank || node->labels[waves.label].kind != LABEL_FREE || node->labels[waves.label].least > 1 ||
+    if (waves.label == node->space.rank || node->labels[waves.label].kind != LABEL_FREE ||
+        node->labels[waves.label].least > 1 ||
         (shards->count > 1 && box_equal(&first->box, &shards->items[1].box)))
         return waves;
     for (int i = 0; i < node->output_count; i++) {
@@ -83,7 +88,8 @@ static Waves choose_waves(const Draft *draft, const Node *node, const NeedList *
         waves.bytes += waves.uploads[i] ? port_share_bytes(&node->inputs[i], first) : 0;
     }
     if (waves.bytes >= 2 * wave_bytes)
-        waves.count = min_i64((int64_t)(waves.bytes / wave_bytes), affordable_waves(draft, node, first, waves.label));
+        waves.count =
+            min_i64((int64_t)(waves.bytes / wave_bytes), affordable_waves(draft, node, first, waves.label));
     return waves;
 }
 
@@ -92,7 +98,8 @@ static void run_wave(Draft *draft, const Waves *waves, const Task *wave, int wor
     for (int i = 0; i < OP_MAX_NAMED_INPUTS; i++) {
         Box box = port_box(&node->inputs[i], &wave->box);
         if (waves->uploads[i] && box_count(&box) > 0)
-            draft_ship(draft, STEP_RECEIVE, &(Location){worker, wave->inputs[i]}, node->inputs[i].value, &box);
+            draft_ship(draft, STEP_RECEIVE, &(Location){worker, wave->inputs[i]}, node->inputs[i].value,
+                       &box);
     }
     task_lower(draft, wave, worker);
     for (int i = 0; i < node->output_count; i++) {

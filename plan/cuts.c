@@ -5,7 +5,10 @@
 #include "core/numbers.h"
 
 // Long axes are cut on multiples of this, so that every piece starts on whole vectors and tiles.
-enum { ALIGNMENT = 16, ALIGNED_STEPS_PER_PART = 16 };
+enum {
+    ALIGNMENT = 16,
+    ALIGNED_STEPS_PER_PART = 16
+};
 
 // Of a worker's memory, what a share is sized to fill; the rest is for the rounding of cuts.
 static const double memory_fill = 0.95;
@@ -69,10 +72,11 @@ static int64_t find_cut(const Work *work, int64_t low, int64_t high, double shar
     return low > first && share - share_before(work, low - 1) < over - 1e-9 ? low - 1 : low;
 }
 
-int cut_by_work(const Draft *draft, const Node *node, const Box *box, int label, const double *weights, int count,
-                int64_t *positions) {
+int cut_by_work(const Draft *draft, const Node *node, const Box *box, int label, const double *weights,
+                int count, int64_t *positions) {
     int64_t length = box->shape.dims[label];
-    Work work = {node, box, label, label_granule(draft, node, label, length, count), node_cost(node, box).operations};
+    Work work = {node, box, label, label_granule(draft, node, label, length, count),
+                 node_cost(node, box).operations};
     int64_t granules = length / work.granule + (length % work.granule >= node->labels[label].least);
     count = (int)min_i64(count, granules);
     int64_t half = granules / 2;

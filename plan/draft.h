@@ -10,11 +10,11 @@ typedef struct {
     Placement pieces;                  // empty for a view, whose pieces are its source's
     int64_t granules[TENSOR_MAX_RANK]; // on whose multiples later nodes would like it cut
     bool wanted;                       // it leads to an output or to an update
-    bool consumed; // a later node reads it, perhaps through views
-    int uses;      // as an input of a node, or as an output of the job
-    const Node *reader; // one of those nodes
+    bool consumed;                     // a later node reads it, perhaps through views
+    int uses;                          // as an input of a node, or as an output of the job
+    const Node *reader;                // one of those nodes
     bool is_downloaded;
-    int download; // 1 + the index of its download, once it has one
+    int download;  // 1 + the index of its download, once it has one
     bool is_fused; // it is made tile by tile for its one reader, and never stored whole
 } ValueState;
 
@@ -32,9 +32,9 @@ typedef struct {
     bool is_frugal;
     int width; // the first this many of `members` may compute
     const int *members;
-    bool *computes; // by worker
-    Error *error;   // set once if the job cannot be planned
-    double *placed_bytes; // by worker: in new pieces of residents, which stay
+    bool *computes;          // by worker
+    Error *error;            // set once if the job cannot be planned
+    double *placed_bytes;    // by worker: in new pieces of residents, which stay
     double *bytes_by_worker; // room for one estimate at a time
 } Draft;
 

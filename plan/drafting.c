@@ -60,8 +60,8 @@ static void look_ahead(Draft *draft) {
             if (!port_is_present(port))
                 continue;
             draft->values[port->value].wanted = true;
- draft->values[port->value].uses++;
- draft->values[port->value].reader = node;
+            draft->values[port->value].uses++;
+            draft->values[port->value].reader = node;
             draft->values[port->value].consumed |=
                 !node->op->view || draft->values[node->outputs[0].value].consumed;
             pass_granules_back(draft, node, port);
@@ -196,7 +196,9 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
         plan->input_count++;
     plan->programs = ARENA_NEW(&plan->arena, Program, plan->worker_count);
     plan->strategy = *strategy;
-    plan->strategy.choices = strategy->choices ? arena_copy(&plan->arena, strategy->choices, (size_t)graph->nodes.count * sizeof(Choice)) : ARENA_NEW(&plan->arena, Choice, graph->nodes.count);
+    plan->strategy.choices = strategy->choices ? arena_copy(&plan->arena, strategy->choices,
+                                                            (size_t)graph->nodes.count * sizeof(Choice))
+                                               : ARENA_NEW(&plan->arena, Choice, graph->nodes.count);
     plan->runners_up = ARENA_NEW(&plan->arena, RunnerUp, graph->nodes.count);
     plan->inputs = ARENA_NEW(&plan->arena, PlannedInput, plan->input_count);
     plan->outputs = ARENA_NEW(&plan->arena, PlannedOutput, request->output_count);
@@ -206,14 +208,15 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
                    .cluster = request->cluster,
                    .plan = plan,
                    .scratch.limit = plan_memory_limit,
-                   .is_frugal = strategy->is_frugal, .width = strategy->width,
+                   .is_frugal = strategy->is_frugal,
+                   .width = strategy->width,
                    .error = error};
     draft_init_emitter(&draft);
     draft.values = ARENA_NEW(&draft.scratch, ValueState, graph->values.count);
     draft.computes = ARENA_NEW(&draft.scratch, bool, plan->worker_count);
     draft.placed_bytes = ARENA_NEW(&draft.scratch, double, plan->worker_count);
- draft.bytes_by_worker = ARENA_NEW(&draft.scratch, double, plan->worker_count);
- draft.members = rank_workers(&draft.scratch, request->cluster);
+    draft.bytes_by_worker = ARENA_NEW(&draft.scratch, double, plan->worker_count);
+    draft.members = rank_workers(&draft.scratch, request->cluster);
     if (!draft_failed(&draft))
         write_draft(&draft);
     bool failed = draft_failed(&draft);
@@ -223,4 +226,3 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
     plan_destroy(plan);
     return NULL;
 }
-

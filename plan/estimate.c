@@ -63,11 +63,13 @@ static void add_moves(const Draft *draft, const Port *port, const Choice *choice
     double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(port->type.dtype);
     double uploaded = is_placed ? 0 : fmin(shortfall->total_bytes, needed);
     double seconds = uploaded / draft->cluster->to_coordinator.bytes_per_second;
-    double exchange = link_seconds(&draft->cluster->between_workers, fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
+    double exchange = link_seconds(&draft->cluster->between_workers,
+                                   fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
     bool is_cached = draft_is_cached(draft, shortfall->source);
     if (ring_passes(port, choice)) {
         // It goes round in every job, beside the kernels.
-        estimate->seconds += (is_cached ? seconds / resident_uses : seconds) + fmax(exchange - estimate->compute_seconds / 2, 0);
+        estimate->seconds += (is_cached ? seconds / resident_uses : seconds) +
+                             fmax(exchange - estimate->compute_seconds / 2, 0);
     } else if (is_cached) {
         bool matters = shortfall->most_bytes > negligible_resident_bytes;
         estimate->seconds += (seconds + exchange) / resident_uses;
@@ -85,7 +87,8 @@ static double slowest_seconds(const Draft *draft, const Node *node, const NeedLi
         const WorkerProfile *worker = &draft->cluster->workers[shards->items[i].worker];
         if (i > 0 && shards->items[i - 1].worker != shards->items[i].worker)
             seconds = 0;
-        seconds += worker->launch_seconds + work_seconds(worker, node, node_cost(node, &shards->items[i].box));
+        seconds +=
+            worker->launch_seconds + work_seconds(worker, node, node_cost(node, &shards->items[i].box));
         slowest = fmax(slowest, seconds);
     }
     return slowest;
@@ -103,7 +106,8 @@ static double own_output_bytes(const Draft *draft, const Node *node, const Need 
     return bytes;
 }
 
-Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *choice, const NeedList *shards) {
+Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *choice,
+                           const NeedList *shards) {
     Estimate estimate = {.compute_seconds = slowest_seconds(draft, node, shards)};
     estimate.seconds = estimate.compute_seconds;
     bool is_partial = shards_are_partial(node, shards);
@@ -132,12 +136,13 @@ Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *c
     for (int i = 0; i < shards->count; i++) {
         int worker = shards->items[i].worker;
         estimate.bytes = fmax(estimate.bytes, bytes[worker]);
- estimate.load = fmax(estimate.load, bytes[worker] / fmax(draft_memory_left(draft, worker), 1));
+        estimate.load = fmax(estimate.load, bytes[worker] / fmax(draft_memory_left(draft, worker), 1));
     }
     if (is_partial) {
         double parts = node_output_bytes(node, true);
-        estimate.seconds += link_seconds(&draft->cluster->between_workers, parts * (shards->count - 1) / shards->count) +
-                            2 * parts / draft->cluster->workers[shards->items[0].worker].bytes_per_second;
+        estimate.seconds +=
+            link_seconds(&draft->cluster->between_workers, parts * (shards->count - 1) / shards->count) +
+            2 * parts / draft->cluster->workers[shards->items[0].worker].bytes_per_second;
     }
     return estimate;
 }

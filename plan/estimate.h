@@ -7,12 +7,13 @@ typedef struct {
     // Counts a move of a resident's pieces, which is paid once, as a small share of its time.
     double seconds;
     double compute_seconds; // the kernels' part of that
-    double bytes; // the most new memory on a worker
+    double bytes;           // the most new memory on a worker
     double load;            // on the fullest worker: the new memory, as a share of what is free
     bool places_residents;  // enough of them to matter for memory
 } Estimate;
 
-Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *choice, const NeedList *shards);
+Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *choice,
+                           const NeedList *shards);
 
 double link_seconds(const LinkProfile *link, double bytes);
 

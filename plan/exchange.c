@@ -63,11 +63,13 @@ void exchange_end(Exchange *exchange) {
     for (int worker = 0; worker < draft->cluster->count; worker++) {
         Program *program = &draft->plan->programs[worker];
         if (exchange->transfers[worker].count > 0)
-            program->steps.items[exchange->steps[worker]].overlapped = program->steps.count - 1 - exchange->steps[worker];
+            program->steps.items[exchange->steps[worker]].overlapped =
+                program->steps.count - 1 - exchange->steps[worker];
     }
     for (int i = 0; i < exchange->unpackings.count; i++) {
         const Unpacking *unpacking = &exchange->unpackings.items[i];
-        emit_copy(draft_emitter(draft, unpacking->target.worker), &unpacking->target.operand, &unpacking->packed);
+        emit_copy(draft_emitter(draft, unpacking->target.worker), &unpacking->target.operand,
+                  &unpacking->packed);
     }
 }
 

@@ -7,7 +7,10 @@
 
 #include "core/numbers.h"
 
-enum { LINE_SIZE = 1024, LISTED_SHARDS = 16 };
+enum {
+    LINE_SIZE = 1024,
+    LISTED_SHARDS = 16
+};
 
 void explain_line(Plan *plan, const char *format, ...) {
     char line[LINE_SIZE];
@@ -31,7 +34,8 @@ static void explain_signature(Plan *plan, const Node *node) {
             used += snprintf(inputs + used, sizeof inputs - (size_t)used, "%s%s", used ? ", " : "",
                              tensor_type_text(&node->inputs[i].type).chars);
     }
-    explain_line(plan, "%s(%s) -> %s", node->op->name, inputs, tensor_type_text(&node->outputs[0].type).chars);
+    explain_line(plan, "%s(%s) -> %s", node->op->name, inputs,
+                 tensor_type_text(&node->outputs[0].type).chars);
 }
 
 static ShortText choice_text(const Node *node, const Choice *choice) {
@@ -51,8 +55,8 @@ static ShortText choice_text(const Node *node, const Choice *choice) {
 
 static ShortText range_text(const Node *node, const Box *box, int label) {
     ShortText text;
-    snprintf(text.chars, sizeof text.chars, "%s %lld:%lld", node->labels[label].name, (long long)box->start[label],
-             (long long)box_stop(box, label));
+    snprintf(text.chars, sizeof text.chars, "%s %lld:%lld", node->labels[label].name,
+             (long long)box->start[label], (long long)box_stop(box, label));
     return text;
 }
 
@@ -70,7 +74,8 @@ static void explain_shards(Plan *plan, const Node *node, const Choice *choice, c
         explain_line(plan, "    and %d more pieces", shards->count - LISTED_SHARDS);
 }
 
-void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards, const Estimate *estimate) {
+void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards,
+                  const Estimate *estimate) {
     if (!draft->request->explain)
         return;
     Plan *plan = draft->plan;
@@ -78,9 +83,11 @@ void explain_node(Draft *draft, const Node *node, const Choice *choice, const Ne
     bool is_cut = choice->kind >= CHOICE_BALANCED;
     char workers[32] = "";
     if (is_cut)
-        snprintf(workers, sizeof workers, " over %d workers", choice->kind == CHOICE_RING ? shards_width(draft, node) : shards->count);
-    explain_line(plan, "  %s%s: about %s, and %s of new memory on a worker", choice_text(node, choice).chars, workers,
-                 seconds_text(estimate->seconds).chars, bytes_text((int64_t)fmin(estimate->bytes, TENSOR_MAX_BYTES)).chars);
+        snprintf(workers, sizeof workers, " over %d workers",
+                 choice->kind == CHOICE_RING ? shards_width(draft, node) : shards->count);
+    explain_line(plan, "  %s%s: about %s, and %s of new memory on a worker", choice_text(node, choice).chars,
+                 workers, seconds_text(estimate->seconds).chars,
+                 bytes_text((int64_t)fmin(estimate->bytes, TENSOR_MAX_BYTES)).chars);
     if (is_cut)
         explain_shards(plan, node, choice, shards);
     const RunnerUp *second = &plan->runners_up[draft->node];
@@ -108,5 +115,6 @@ void explain_totals(Draft *draft) {
     explain_line(plan, "total: %d of %d workers, about %s", plan->computing_workers, plan->worker_count,
                  seconds_text(plan->seconds).chars);
     explain_line(plan, "  %s to the workers, %s between them, a peak of %s of new memory on a worker",
-                 bytes_text(plan->bytes_to_workers).chars, bytes_text(plan->bytes_between_workers).chars, bytes_text(peak).chars);
+                 bytes_text(plan->bytes_to_workers).chars, bytes_text(plan->bytes_between_workers).chars,
+                 bytes_text(peak).chars);
 }

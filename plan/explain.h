@@ -6,6 +6,7 @@
 void explain_line(Plan *plan, const char *format, ...) PRINTF_LIKE(2);
 
 // These do nothing unless the request asks for an explanation.
-void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards, const Estimate *estimate);
+void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards,
+                  const Estimate *estimate);
 void explain_fused(Draft *draft, const Node *reader);
 void explain_totals(Draft *draft);

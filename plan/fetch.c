@@ -3,7 +3,9 @@
 #include "core/numbers.h"
 #include "plan/exchange.h"
 
-enum { SCATTERED_ELEMENTS = 1 << 16 };
+enum {
+    SCATTERED_ELEMENTS = 1 << 16
+};
 
 void boxes_cut_out(Arena *arena, BoxList *boxes, const Box *hole, BoxList *taken) {
     for (int i = boxes->count - 1; i >= 0; i--) {
@@ -51,8 +53,8 @@ static void upload_missing(Draft *draft, int value, const Need *need) {
     }
 }
 
-// When a row of a grid wants one box, each gets a slice of it from the coordinator and they gather the rest, so
-// that no worker has to send it to all. What every worker wants is broadcast instead.
+// When a row of a grid wants one box, each gets a slice of it from the coordinator and they gather the rest,
+// so that no worker has to send it to all. What every worker wants is broadcast instead.
 static void scatter_shared_upload(Draft *draft, int value, const Need *needs, int count, int first) {
     const Box *box = &needs[first].box;
     if (box_count(box) < SCATTERED_ELEMENTS || find_holder(&draft->values[value].pieces, -1, box))

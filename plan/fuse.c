@@ -7,7 +7,10 @@
 // A tile should stay in a CPU's cache, and still be worth a launch on a GPU.
 static const int64_t least_tile_bytes = 1 << 20;
 static const double least_tile_seconds = 200e-6;
-enum { MOST_TILES = 1024, TILE_ALIGNMENT = 64 };
+enum {
+    MOST_TILES = 1024,
+    TILE_ALIGNMENT = 64
+};
 
 // The reader's one merged label, which is also the axis of its input that follows it; else -1.
 static int merged_axis(const Node *reader) {
@@ -15,7 +18,8 @@ static int merged_axis(const Node *reader) {
     if (reader->input_count != 1 || !shape_equal(&reader->space, &reader->inputs[0].type.shape))
         return -1;
     for (int label = 0; label < reader->space.rank; label++) {
-        if (port_axis_of(&reader->inputs[0], label) != label || (reader->labels[label].kind == LABEL_MERGED && found >= 0))
+        if (port_axis_of(&reader->inputs[0], label) != label ||
+            (reader->labels[label].kind == LABEL_MERGED && found >= 0))
             return -1;
         found = reader->labels[label].kind == LABEL_MERGED ? label : found;
     }
@@ -38,12 +42,14 @@ static int64_t tile_length(const Draft *draft, const Node *node, const Need *sha
     int axis = merged_axis(reader);
     int label = node->outputs[0].axes[axis].label;
     Box made = port_box(&node->outputs[0], &shard->box);
-    double seconds = work_seconds(&draft->cluster->workers[shard->worker], node, node_cost(node, &shard->box));
+    double seconds =
+        work_seconds(&draft->cluster->workers[shard->worker], node, node_cost(node, &shard->box));
     int64_t tiles = box_count(&made) * dtype_size(node->outputs[0].type.dtype) / least_tile_bytes;
     if (!draft->is_frugal && seconds < least_tile_seconds * (double)tiles)
         tiles = max_i64((int64_t)(seconds / least_tile_seconds), min_i64(tiles, 8));
     int64_t length = divide_up(made.shape.dims[axis], clamp_i64(tiles, 1, MOST_TILES));
-    return round_up(max_i64(length, reader->labels[axis].least), least_common_multiple(node->labels[label].granule, TILE_ALIGNMENT));
+    return round_up(max_i64(length, reader->labels[axis].least),
+                    least_common_multiple(node->labels[label].granule, TILE_ALIGNMENT));
 }
 
 static void fuse_shard(Draft *draft, const Task *maker, int worker, const Task *reading) {
@@ -55,7 +61,8 @@ static void fuse_shard(Draft *draft, const Task *maker, int worker, const Task *
     Accumulator accumulator = {reading, worker, max_i64(maker->box.shape.dims[label] / length, 1)};
     for (int64_t start = maker->box.start[label]; accumulator.parts_left > 0; start += length) {
         Box box = maker->box;
-        box_set_range(&box, label, start, accumulator.parts_left > 1 ? start + length : box_stop(&box, label));
+        box_set_range(&box, label, start,
+                      accumulator.parts_left > 1 ? start + length : box_stop(&box, label));
         Box made = port_box(port, &box);
         Task tile;
         Task part;
@@ -69,16 +76,18 @@ static void fuse_shard(Draft *draft, const Task *maker, int worker, const Task *
     }
 }
 
-// The reader's shards are the maker's pieces. They must be long enough, and cut along nothing else if they are
-// cut along the merged axis.
-static bool find_reader_shards(Draft *draft, const Node *node, const NeedList *shards, const Node *reader, NeedList *found) {
+// The reader's shards are the maker's pieces. They must be long enough, and cut along nothing else if they
+// are cut along the merged axis.
+static bool find_reader_shards(Draft *draft, const Node *node, const NeedList *shards, const Node *reader,
+                               NeedList *found) {
     int axis = merged_axis(reader);
     for (int i = 0; i < shards->count; i++) {
         Need shard = {shards->items[i].worker, port_box(&node->outputs[0], &shards->items[i].box)};
         int64_t length = shard.box.shape.dims[axis];
         bool is_cut = length < reader->space.dims[axis];
         if (length < reader->labels[axis].least ||
-            (is_cut && box_count(&shard.box) / length < shape_count(&reader->space) / reader->space.dims[axis]))
+            (is_cut &&
+             box_count(&shard.box) / length < shape_count(&reader->space) / reader->space.dims[axis]))
             return false;
         LIST_APPEND(&draft->scratch, found, shard);
     }

@@ -1,5 +1,5 @@
-// Fusion: a large value whose only reader merges one of its axes away, as top_k does to a product, is made and
-// read tile by tile, and never stored whole.
+// Fusion: a large value whose only reader merges one of its axes away, as top_k does to a product, is made
+// and read tile by tile, and never stored whole.
 #pragma once
 
 #include "plan/shards.h"

@@ -1,6 +1,6 @@
 // The search for a plan. It drafts the whole graph for several numbers of workers; then it tries the closest
-// runners-up of the best draft, each with all later choices made anew, since a choice that is second best for its
-// own node may leave its result where the next ones need it.
+// runners-up of the best draft, each with all later choices made anew, since a choice that is second best for
+// its own node may leave its result where the next ones need it.
 #include "plan/plan.h"
 
 #include <stdlib.h>
@@ -10,11 +10,14 @@
 #include "plan/drafting.h"
 #include "plan/explain.h"
 
-const char *const collective_names[COLLECTIVE_COUNT] = {"broadcast", "all_gather", "all_to_all", "reduce",
-                                                        "reduce_scatter", "all_reduce", "ring"};
+const char *const collective_names[COLLECTIVE_COUNT] = {
+    "broadcast", "all_gather", "all_to_all", "reduce", "reduce_scatter", "all_reduce", "ring"};
 
 // Runners-up are tried until they have cost as much as drafting this many nodes for one worker.
-enum { SECOND_THOUGHTS_BUDGET = 2000, MOST_SECOND_THOUGHTS = 12 };
+enum {
+    SECOND_THOUGHTS_BUDGET = 2000,
+    MOST_SECOND_THOUGHTS = 12
+};
 
 // Estimates are rough, so a second thought must gain this share of the time.
 static const double worthwhile_gain = 0.02;
@@ -65,12 +68,14 @@ static double try_strategy(Search *search, const Strategy *strategy, double gain
     double seconds = plan->seconds;
     Plan *best = search->best;
     int64_t excess = excess_of(search, plan);
-    if (!best || (excess != excess_of(search, best) ? excess < excess_of(search, best) : seconds < best->seconds * (1 - gain))) {
+    if (!best || (excess != excess_of(search, best) ? excess < excess_of(search, best)
+                                                    : seconds < best->seconds * (1 - gain))) {
         search->best = plan;
         plan = best;
     }
     if (plan && plan->computing_workers != search->best->computing_workers && excess_of(search, plan) == 0 &&
-        (search->second_workers == 0 || search->second_workers == search->best->computing_workers || plan->seconds < search->second_seconds)) {
+        (search->second_workers == 0 || search->second_workers == search->best->computing_workers ||
+         plan->seconds < search->second_seconds)) {
         search->second_workers = plan->computing_workers;
         search->second_seconds = plan->seconds;
     }
@@ -96,7 +101,8 @@ static int next_closest(const Plan *plan, int nodes, const bool *was_tried) {
     int closest = -1;
     for (int node = 0; node < nodes; node++) {
         const RunnerUp *second = &plan->runners_up[node];
-        if (!was_tried[node] && second->choice.kind != CHOICE_OPEN && second->extra_seconds < plan->seconds / 2 &&
+        if (!was_tried[node] && second->choice.kind != CHOICE_OPEN &&
+            second->extra_seconds < plan->seconds / 2 &&
             (closest < 0 || second->extra_seconds < plan->runners_up[closest].extra_seconds))
             closest = node;
     }
@@ -105,7 +111,8 @@ static int next_closest(const Plan *plan, int nodes, const bool *was_tried) {
 
 static void think_again(Search *search) {
     int nodes = search->request->graph->nodes.count;
-    int64_t tries = min_i64(SECOND_THOUGHTS_BUDGET / ((int64_t)nodes * search->request->cluster->count + 1), MOST_SECOND_THOUGHTS);
+    int64_t tries = min_i64(SECOND_THOUGHTS_BUDGET / ((int64_t)nodes * search->request->cluster->count + 1),
+                            MOST_SECOND_THOUGHTS);
     Arena arena = {0};
     bool *was_tried = ARENA_NEW(&arena, bool, nodes);
     Choice *choices = ARENA_NEW(&arena, Choice, nodes);
@@ -118,7 +125,8 @@ static void think_again(Search *search) {
         memset(choices, 0, (size_t)nodes * sizeof(Choice));
         memcpy(choices, best->strategy.choices, (size_t)node * sizeof(Choice));
         choices[node] = best->runners_up[node].choice;
-        try_strategy(search, &(Strategy){best->strategy.width, best->strategy.is_frugal, choices}, worthwhile_gain);
+        try_strategy(search, &(Strategy){best->strategy.width, best->strategy.is_frugal, choices},
+                     worthwhile_gain);
     }
     arena_release(&arena);
 }
@@ -140,9 +148,10 @@ static void refuse(const Search *search) {
     worst_excess(search->best, search->request->cluster, &fullest);
     int64_t needed = program_new_bytes(&search->best->programs[fullest]);
     int64_t free = search->request->cluster->workers[fullest].memory_free;
-    error_set(search->error, ERROR_OUT_OF_MEMORY,
-              "the job does not fit in memory: worker %d would need %s (%lld bytes) and has %s (%lld bytes) free", fullest,
-              bytes_text(needed).chars, (long long)needed, bytes_text(free).chars, (long long)free);
+    error_set(
+        search->error, ERROR_OUT_OF_MEMORY,
+        "the job does not fit in memory: worker %d would need %s (%lld bytes) and has %s (%lld bytes) free",
+        fullest, bytes_text(needed).chars, (long long)needed, bytes_text(free).chars, (long long)free);
 }
 
 Plan *plan_create(const PlanRequest *request, Error *error) {
@@ -152,7 +161,8 @@ Plan *plan_create(const PlanRequest *request, Error *error) {
     if (!fits(&search))
         search_afresh(&search);
     if (fits(&search)) {
-        if (request->explain && search.second_workers > 0 && search.second_workers != search.best->computing_workers)
+        if (request->explain && search.second_workers > 0 &&
+            search.second_workers != search.best->computing_workers)
             explain_line(search.best, "  runner-up: %d of %d workers, about %s", search.second_workers,
                          request->cluster->count, seconds_text(search.second_seconds).chars);
         if (!search.best->arena.failed)

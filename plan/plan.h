@@ -151,7 +151,7 @@ typedef struct {
     int collectives[COLLECTIVE_COUNT];
     int64_t bytes_to_workers;
     int64_t bytes_between_workers;
-    double seconds;          // predicted, once resident tensors are in place
+    double seconds;         // predicted, once resident tensors are in place
     LIST(char) explanation; // a string, if it was asked for
 } Plan;
 

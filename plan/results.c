@@ -15,7 +15,8 @@ int results_claim_download(Draft *draft, int value) {
         LIST_APPEND(&plan->arena, &plan->downloads, download);
         draft->values[value].download = plan->downloads.count;
         if (download.input < 0 && draft->cluster->count > 0)
-            plan->seconds += (double)tensor_type_bytes(&download.type) / draft->cluster->to_coordinator.bytes_per_second;
+            plan->seconds +=
+                (double)tensor_type_bytes(&download.type) / draft->cluster->to_coordinator.bytes_per_second;
     }
     return draft->values[value].download - 1;
 }

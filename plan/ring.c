@@ -11,11 +11,11 @@ typedef struct {
     int size;
     int per_member; // shards, and blocks
     const NeedList *shards;
-    NeedList blocks;    // the parts of the merged label, where they start
-    Task *own;          // by shard: the inputs that stay, and the outputs
-    Task *visiting;     // by block: the inputs that go round, where they are now
-    Accumulator *sums;  // by shard
-    bool *goes_round;   // by input
+    NeedList blocks;   // the parts of the merged label, where they start
+    Task *own;         // by shard: the inputs that stay, and the outputs
+    Task *visiting;    // by block: the inputs that go round, where they are now
+    Accumulator *sums; // by shard
+    bool *goes_round;  // by input
 } Ring;
 
 static Box meeting_box(const Ring *ring, int shard, int block) {
@@ -38,7 +38,6 @@ static bool is_empty(const Box *box) {
     return false;
 }
 
-
 static void count_meetings(Ring *ring) {
     for (int shard = 0; shard < ring->shards->count; shard++) {
         Accumulator *sum = &ring->sums[shard];
@@ -54,7 +53,8 @@ static void meet(Ring *ring, int shard, int block) {
     Box box = meeting_box(ring, shard, block);
     bool is_idle = sum->parts_left == 0 && !sum->has_started;
     Task part;
-    if (is_empty(&box) || !(is_idle || has_work(ring, shard, block)) || !task_narrow(ring->draft, &ring->own[shard], &box, &part))
+    if (is_empty(&box) || !(is_idle || has_work(ring, shard, block)) ||
+        !task_narrow(ring->draft, &ring->own[shard], &box, &part))
         return;
     sum->parts_left += is_idle;
     for (int input = 0; input < ring->node->input_count; input++) {

@@ -23,7 +23,8 @@ static void add_cuts(Draft *draft, const Node *node, const Box *box, int label, 
 NeedList shards_balanced(Draft *draft, const Node *node, int label, const int *workers, int count) {
     NeedList shards = {0};
     Box whole = box_whole(&node->space);
-    add_cuts(draft, node, &whole, label, workers, worker_shares(draft, node, label, workers, count), count, &shards);
+    add_cuts(draft, node, &whole, label, workers, worker_shares(draft, node, label, workers, count), count,
+             &shards);
     return shards;
 }
 
@@ -74,7 +75,8 @@ NeedList shards_of_ring(Draft *draft, const Node *node, const Choice *choice, in
     for (int i = 0; i < count; i++) {
         share += shares[i];
         int64_t stop = min_i64(llround(share * (double)front / (double)granule) * granule, front);
-        int64_t back = llround(((double)length - share * (double)(length - front)) / (double)granule) * granule;
+        int64_t back =
+            llround(((double)length - share * (double)(length - front)) / (double)granule) * granule;
         stop = i == count - 1 ? front : stop;
         back = i == count - 1 ? front : clamp_i64(back, front, end);
         Need shard = {draft->members[i], box_whole(&node->space)};

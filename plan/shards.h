@@ -3,15 +3,15 @@
 
 #include "plan/fetch.h"
 
-// The shards are in the order of their cuts. A worker has one, and only a lone one can be empty; but for a ring
-// see `shards_of_ring`. None if the choice does not apply to the node as its inputs now lie.
+// The shards are in the order of their cuts. A worker has one, and only a lone one can be empty; but for a
+// ring see `shards_of_ring`. None if the choice does not apply to the node as its inputs now lie.
 NeedList shards_of_choice(Draft *draft, const Node *node, const Choice *choice);
 
 // Cuts a label among the workers so that all should finish together.
 NeedList shards_balanced(Draft *draft, const Node *node, int label, const int *workers, int count);
 
-// Gives each member of the ring, in order, equally many boxes of a label, some perhaps empty: one, or two from
-// opposite ends if the work is uneven along it, which evens out a causal triangle.
+// Gives each member of the ring, in order, equally many boxes of a label, some perhaps empty: one, or two
+// from opposite ends if the work is uneven along it, which evens out a causal triangle.
 NeedList shards_of_ring(Draft *draft, const Node *node, const Choice *choice, int label);
 
 // Whether the choice is a ring in which this input goes round.

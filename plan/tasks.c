@@ -12,7 +12,8 @@ Task *tasks_create(Draft *draft, const Node *node, const NeedList *shards, Phase
     if (draft_failed(draft))
         return NULL;
     for (int i = 0; i < shards->count; i++)
-        tasks[i] = (Task){node, shards->items[i].box, operands + (size_t)i * port_count(node), .partial = phase == PHASE_PARTIAL};
+        tasks[i] = (Task){node, shards->items[i].box, operands + (size_t)i * port_count(node),
+                          .partial = phase == PHASE_PARTIAL};
     return tasks;
 }
 

@@ -166,9 +166,9 @@ void update_node(Draft *draft, const Node *node) {
     const Port *inserted = &node->inputs[1];
     Edit edit = {draft_value(draft, value)->resident, splice, .download = -1};
     if (draft->request->explain)
- explain_line(draft->plan, "%s(%s) -> %s, where it lies", node->op->name,
-                 tensor_type_text(&node->inputs[0].type).chars,
-                 tensor_type_text(&node->outputs[0].type).chars);
+        explain_line(draft->plan, "%s(%s) -> %s, where it lies", node->op->name,
+                     tensor_type_text(&node->inputs[0].type).chars,
+                     tensor_type_text(&node->outputs[0].type).chars);
 
     bool adds_elements = port_is_present(inserted) && shape_count(&inserted->type.shape) > 0;
     if (!adds_elements || draft->values[before].pieces.count > 0)

@@ -127,7 +127,8 @@ static bool decode_transfers(Arena *arena, const Plait__Step *message, const Pro
 
 static bool decode_step(Arena *arena, const Plait__Step *message, const Program *program, int ranks,
                         Step *step) {
-    *step = (Step){.kind = (StepKind)message->kind, .node = message->node, .overlapped = (int)message->overlapped};
+    *step = (Step){
+        .kind = (StepKind)message->kind, .node = message->node, .overlapped = (int)message->overlapped};
     if (message->kind == STEP_KERNEL) {
         step->kernel = ARENA_NEW(arena, Kernel, 1);
         return decode_kernel(message->kernel, program, step->kernel);
@@ -165,7 +166,8 @@ bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Prog
     }
     for (size_t i = 0; i < message->n_steps && !arena->failed; i++) {
         Step step;
-        bool is_valid = decode_step(arena, message->steps[i], program, ranks, &step) && overlaps_only_kernels(message, i);
+        bool is_valid =
+            decode_step(arena, message->steps[i], program, ranks, &step) && overlaps_only_kernels(message, i);
         if (!is_valid && !arena->failed)
             return FAIL(error, ERROR_INVALID, "step %zu of the program is malformed", i);
         LIST_APPEND(arena, &program->steps, step);

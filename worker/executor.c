@@ -11,6 +11,7 @@ typedef struct {
     Backend *backend;
     const Plait__Execute *order;
     Program *program;
+    const Step *step; // the one under way
     Arena arena;
     Buffer **buffers; // by slot; NULL if they could not all be had
     Error failure;
@@ -129,6 +130,13 @@ static bool send_back(Run *run, const Shipment *shipment, Error *error) {
     return true;
 }
 
+// A kernel's failure may surface in any later call, and must not be taken for that of an exchange.
+static void settle_kernels(Run *run) {
+    Error error;
+    if (!run->backend->functions->wait(run->backend, &error) && run->failure.code == ERROR_NONE)
+        run->failure = error;
+}
+
 // Tells every peer whether this member has its memory, and learns the same of them.
 static bool vote(Run *run, Error *error) {
     Executor *executor = run->executor;
@@ -147,10 +155,7 @@ static bool vote(Run *run, Error *error) {
         transfers[i] = (Transfer){i % 2 ? TRANSFER_SEND : TRANSFER_RECEIVE, (int)peer,
                                   .buffer = executor->votes, .offset = i % 2 ? rank : (int)peer, .bytes = 1};
     }
-    // A kernel's failure may surface in any call, and must not be taken for the vote's.
-    Error earlier;
-    if (!backend->functions->wait(backend, &earlier) && run->failure.code == ERROR_NONE)
-        run->failure = earlier;
+    settle_kernels(run);
     votes[rank] = !is_healthy(run);
     if (!backend->functions->write(backend, executor->votes, 0, votes, size, error) ||
         !collectives_exchange(executor->collectives, transfers, count, &executor->link.control->stopping,
@@ -164,9 +169,29 @@ static bool vote(Run *run, Error *error) {
     return true;
 }
 
-static bool exchange(Run *run, const TransferList *transfers, Error *error) {
-    Executor *executor = run->executor;
-    if (!executor->collectives)
+static void launch(Run *run, const Step *step) {
+    Kernel *kernel = step->kernel;
+    if (!is_healthy(run))
+        return;
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        if (operand_is_present(&kernel->operands[i]))
+            kernel->operands[i].buffer = run->buffers[kernel->operands[i].slot];
+    }
+    if (!backend_launch(run->backend, kernel, &run->failure))
+        run->failed_node = step->node;
+}
+
+static void launch_overlapped(void *context) {
+    Run *run = context;
+    for (int i = 1; i <= run->step->overlapped; i++)
+        launch(run, &run->step[i]);
+}
+
+static bool exchange(Run *run, Error *error) {
+    Collectives *collectives = run->executor->collectives;
+    const atomic_bool *stopping = &run->executor->link.control->stopping;
+    const TransferList *transfers = &run->step->transfers;
+    if (!collectives)
         return FAIL(error, ERROR_INVALID, "the program has an exchange, and this worker has no team");
     if (!run->has_voted && !vote(run, error))
         return false;
@@ -174,47 +199,35 @@ static bool exchange(Run *run, const TransferList *transfers, Error *error) {
         return true;
     for (int i = 0; i < transfers->count; i++)
         transfers->items[i].buffer = run->buffers[transfers->items[i].slot];
-    // A staged exchange reads from the device, where an earlier kernel's failure would surface and abandon
-    // it.
-    Error earlier;
-    bool is_staged = run->backend->capabilities.memory != MEMORY_HOST &&
-                     strcmp(executor->collectives->transport, "nccl") != 0;
-    if (is_staged && !run->backend->functions->wait(run->backend, &earlier) &&
-        run->failure.code == ERROR_NONE)
-        run->failure = earlier;
-    return collectives_exchange(executor->collectives, transfers->items, transfers->count,
-                                &executor->link.control->stopping, error);
+    if (collectives->is_staged)
+        settle_kernels(run);
+    if (run->step->overlapped == 0)
+        return collectives_exchange(collectives, transfers->items, transfers->count, stopping, error);
+    return collectives_exchange_beside(collectives, transfers->items, transfers->count, launch_overlapped,
+                                       run, stopping, error);
 }
 
-static void launch(Run *run, Kernel *kernel) {
-    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
-        if (operand_is_present(&kernel->operands[i]))
-            kernel->operands[i].buffer = run->buffers[kernel->operands[i].slot];
+static bool take_step(Run *run, Error *error) {
+    switch (run->step->kind) {
+    case STEP_RECEIVE:
+        return receive(run, run->step->shipment, error);
+    case STEP_SEND:
+        return send_back(run, run->step->shipment, error);
+    case STEP_EXCHANGE:
+        return exchange(run, error);
+    case STEP_KERNEL:
+        launch(run, run->step);
     }
-    bool launched = backend_launch(run->backend, kernel, &run->failure);
-    (void)launched; // the failure is the job's
+    return true;
 }
 
 static bool take_steps(Run *run, Error *error) {
-    for (int i = 0; i < run->program->steps.count; i++) {
-        Step *step = &run->program->steps.items[i];
-        bool was_healthy = is_healthy(run);
-        bool goes_on = true;
-        if (step->kind == STEP_EXCHANGE)
-            goes_on = exchange(run, &step->transfers, error);
-        else if (was_healthy && step->kind == STEP_KERNEL)
-            launch(run, step->kernel);
-        else if (was_healthy)
-            goes_on = step->kind == STEP_RECEIVE ? receive(run, step->shipment, error)
-                                                 : send_back(run, step->shipment, error);
-        if (!goes_on)
+    for (int i = 0; i < run->program->steps.count; i += 1 + run->step->overlapped) {
+        run->step = &run->program->steps.items[i];
+        if (!take_step(run, error))
             return false;
-        if (was_healthy && run->failure.code != ERROR_NONE && step->kind == STEP_KERNEL)
-            run->failed_node = step->node;
     }
-    Error last;
-    if (!run->backend->functions->wait(run->backend, &last) && run->failure.code == ERROR_NONE)
-        run->failure = last;
+    settle_kernels(run);
     return true;
 }
 

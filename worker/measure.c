@@ -81,7 +81,7 @@ static bool measure(const Bench *bench, Speeds *speeds, Error *error) {
 }
 
 bool measure_speeds(Backend *backend, int64_t memory, Speeds *speeds, Error *error) {
-    int64_t wanted = backend->capabilities.memory == MEMORY_CUDA ? 128 << 20 : 8 << 20;
+    int64_t wanted = backend->capabilities.memory == MEMORY_CUDA ? 128 << 20 : 32 << 20;
     int64_t size = clamp_i64(memory / 2, 4096, wanted);
     Bench bench = {backend, backend->functions->allocate(backend, size, error)};
     if (bench.source)

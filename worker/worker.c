@@ -1,6 +1,7 @@
 // A worker's life: opens its device, joins, and serves the coordinator's orders.
 #include "worker/worker.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,6 +14,7 @@
 #include "core/numbers.h"
 #include "worker/executor.h"
 #include "worker/measure.h"
+#include "worker/measure_links.h"
 
 static const double idle_check_seconds = 1;
 static const double idle_buffer_seconds = 30;
@@ -89,6 +91,10 @@ static bool send_join(Worker *worker, const MemoryFigures *memory, Error *error)
     join.n_operations_per_second = DTYPE_COUNT;
     join.bytes_per_second = speeds.bytes_per_second;
     join.launch_seconds = speeds.launch_seconds;
+    // The measurement is over before a quota's period is, so it never feels one.
+    join.cpu_share =
+        capabilities->memory == MEMORY_HOST ? fmin(host_cpu_quota() / capabilities->threads, 1) : 1;
+    join.speed = worker->options->speed;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_JOIN;
     message.join = &join;
@@ -109,17 +115,23 @@ static Collectives *open_collectives(Worker *worker, const Plait__Form *form, Er
     return collectives_staged_take(mpi, worker->backend, error);
 }
 
+static bool join_team(Worker *worker, const Plait__Form *form, Error *error) {
+    if (worker->world->size > 1 && !worker->executor.collectives) {
+        Collectives *collectives = open_collectives(worker, form, error);
+        if (!collectives || !executor_join_take(&worker->executor, collectives, error))
+            return false;
+    }
+    return measure_links(&worker->executor, error);
+}
+
 static bool obey(Worker *worker, const Plait__ToWorker *message, Error *error) {
     Executor *executor = &worker->executor;
     if (message->body_case == PLAIT__TO_WORKER__BODY_EXECUTE)
         return executor_run(executor, message->execute, error);
     if (message->body_case == PLAIT__TO_WORKER__BODY_FREE)
         executor_free_buffers(executor, message->free);
-    if (message->body_case == PLAIT__TO_WORKER__BODY_FORM && worker->world->size > 1 &&
-        !executor->collectives) {
-        Collectives *collectives = open_collectives(worker, message->form, error);
-        return collectives && executor_join_take(executor, collectives, error);
-    }
+    if (message->body_case == PLAIT__TO_WORKER__BODY_FORM)
+        return join_team(worker, message->form, error);
     return true; // chunks and cancellations of a job that has ended
 }
 

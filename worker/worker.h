@@ -13,6 +13,7 @@ typedef struct {
     const char *device;   // a list as in backends/devices.h
     int threads;          // 0 to divide the host's cores among its ranks
     int64_t memory;       // the most that it may hold; 0 for its share of what is free
+    double speed;         // 0 to measure it; else as a multiple of the fastest worker of its team
     double patience;      // how many seconds to wait for the coordinator at first
 } WorkerOptions;
 

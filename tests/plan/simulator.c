@@ -117,7 +117,8 @@ static bool exchange(Run *run, int worker, const Program *program, int index) {
     for (int i = 0; !run->has_sent[worker] && i < transfers->count; i++) {
         const Transfer *transfer = &transfers->items[i];
         if (is_incoming(transfer, worker))
-            memset(span_address(run, worker, transfer->slot, transfer->offset, transfer->bytes), POISON, (size_t)transfer->bytes);
+            memset(span_address(run, worker, transfer->slot, transfer->offset, transfer->bytes), POISON,
+                   (size_t)transfer->bytes);
     }
     for (int i = 1; !run->has_sent[worker] && i <= program->steps.items[index].overlapped; i++) {
         assert_int_equal(program->steps.items[index + i].kind, STEP_KERNEL);

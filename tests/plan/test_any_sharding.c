@@ -135,8 +135,8 @@ static bool try_node(Case *test, const Op *op) {
 }
 
 static Choice random_choice(Scene *scene, const Node *node) {
-    static const ChoiceKind kinds[] = {CHOICE_SINGLE, CHOICE_REPLICATED, CHOICE_FOLLOW, CHOICE_FOLLOW,
-                                       CHOICE_BALANCED, CHOICE_BALANCED, CHOICE_BALANCED, CHOICE_GRID};
+    static const ChoiceKind kinds[] = {CHOICE_SINGLE,   CHOICE_REPLICATED, CHOICE_FOLLOW,   CHOICE_FOLLOW,
+                                       CHOICE_BALANCED, CHOICE_BALANCED,   CHOICE_BALANCED, CHOICE_GRID};
     int labels = node->space.rank;
     bool can_cut = labels > 0 && node->input_count > 0;
     if (node->has_ring && one_in(scene, 3))

@@ -42,6 +42,16 @@ class Chunk(_message.Message):
     tensor: int
     def __init__(self, tensor: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
 
+class Cluster(_message.Message):
+    __slots__ = ["between_workers", "to_coordinator", "workers"]
+    BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    TO_COORDINATOR_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    between_workers: LinkSpeed
+    to_coordinator: LinkSpeed
+    workers: _containers.RepeatedCompositeFieldContainer[WorkerKind]
+    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerKind, _Mapping]]] = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ...) -> None: ...
+
 class Credit(_message.Message):
     __slots__ = ["chunks"]
     CHUNKS_FIELD_NUMBER: _ClassVar[int]
@@ -114,6 +124,14 @@ class Keep(_message.Message):
     name: str
     transient: bool
     def __init__(self, name: _Optional[str] = ..., transient: bool = ...) -> None: ...
+
+class LinkSpeed(_message.Message):
+    __slots__ = ["bytes_per_second", "seconds"]
+    BYTES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    bytes_per_second: float
+    seconds: float
+    def __init__(self, seconds: _Optional[float] = ..., bytes_per_second: _Optional[float] = ...) -> None: ...
 
 class List(_message.Message):
     __slots__ = ["name"]
@@ -260,16 +278,18 @@ class Result(_message.Message):
     def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "explain", "function", "job"]
+    __slots__ = ["arguments", "cluster", "explain", "function", "job"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
+    CLUSTER_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
+    cluster: Cluster
     explain: bool
     function: int
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
@@ -317,9 +337,26 @@ class Tensor(_message.Message):
     shape: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., id: _Optional[int] = ..., name: _Optional[str] = ..., durable: bool = ..., lost: bool = ..., bytes_on_workers: _Optional[int] = ...) -> None: ...
 
+class WorkerKind(_message.Message):
+    __slots__ = ["count", "f64_gflops", "gflops", "half_gflops", "memory_bytes", "memory_bytes_per_second"]
+    COUNT_FIELD_NUMBER: _ClassVar[int]
+    F64_GFLOPS_FIELD_NUMBER: _ClassVar[int]
+    GFLOPS_FIELD_NUMBER: _ClassVar[int]
+    HALF_GFLOPS_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MEMORY_BYTES_PER_SECOND_FIELD_NUMBER: _ClassVar[int]
+    count: int
+    f64_gflops: float
+    gflops: float
+    half_gflops: float
+    memory_bytes: float
+    memory_bytes_per_second: float
+    def __init__(self, count: _Optional[int] = ..., gflops: _Optional[float] = ..., half_gflops: _Optional[float] = ..., f64_gflops: _Optional[float] = ..., memory_bytes_per_second: _Optional[float] = ..., memory_bytes: _Optional[float] = ...) -> None: ...
+
 class WorkerStatus(_message.Message):
-    __slots__ = ["backend", "busy", "device", "host", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads"]
+    __slots__ = ["backend", "between_workers", "busy", "device", "host", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads", "to_coordinator"]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
+    BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
     BUSY_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
@@ -331,7 +368,9 @@ class WorkerStatus(_message.Message):
     SPEED_FIELD_NUMBER: _ClassVar[int]
     TEAM_FIELD_NUMBER: _ClassVar[int]
     THREADS_FIELD_NUMBER: _ClassVar[int]
+    TO_COORDINATOR_FIELD_NUMBER: _ClassVar[int]
     backend: str
+    between_workers: LinkSpeed
     busy: bool
     device: str
     host: str
@@ -343,7 +382,8 @@ class WorkerStatus(_message.Message):
     speed: float
     team: int
     threads: int
-    def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., speed: _Optional[float] = ..., memory_total: _Optional[int] = ..., memory_free: _Optional[int] = ..., memory_held: _Optional[int] = ..., threads: _Optional[int] = ..., team: _Optional[int] = ..., rank: _Optional[int] = ..., busy: bool = ...) -> None: ...
+    to_coordinator: LinkSpeed
+    def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., speed: _Optional[float] = ..., memory_total: _Optional[int] = ..., memory_free: _Optional[int] = ..., memory_held: _Optional[int] = ..., threads: _Optional[int] = ..., team: _Optional[int] = ..., rank: _Optional[int] = ..., busy: bool = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ...) -> None: ...
 
 class DType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []
