@@ -1,0 +1,7 @@
+#ifdef __x86_64__
+#define REAL_BITS 32
+#define KERNELS kernels_avx2_f32
+#include "backends/cpu/vector/avx2.h"
+
+#include "backends/cpu/kernels/table.h"
+#endif

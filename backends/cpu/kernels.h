@@ -1,0 +1,144 @@
+// The vector kernels: a table of small loops for each instruction set and precision. The code that blocks and
+// threads a launch is compiled once, and reaches the processor only through such a table.
+//
+// A "real" is an element of the table's dtype, f32 or f64. A void pointer leads to contiguous reals, and a
+// stride counts them. No kernel touches memory outside the elements that it is given, unless said.
+#pragma once
+
+#include "backends/cpu/view.h"
+
+// out[rows, columns] = alpha * a[rows, depth] @ b[depth, columns] + addend[rows, columns]
+typedef struct {
+    int64_t rows;
+    int64_t columns;
+    int64_t depth;
+    Matrix a; // of reals
+    Matrix b;
+    int64_t panel_stride; // for `multiply`: from one panel of b's columns to the next
+    void *out;
+    int64_t out_stride;
+    const void *addend; // null for none; may be `out`
+    int64_t addend_stride;
+    double alpha;
+} Product;
+
+// One block of keys in the online softmax of a panel of queries, each of which is a column of `width`.
+typedef struct {
+    int64_t width; // whole vectors, and at most one panel
+    int64_t keys;
+    int64_t features;
+    void *scores;  // [keys, width]; become exp(score - highest)
+    void *highest; // [width], so far
+    void *totals;  // [width], of the weights so far
+    void *out;     // [features, width], rescaled to the new highest
+} SoftmaxStep;
+
+// How a row is brought near zero: x * prescale - center.
+typedef struct {
+    double prescale;
+    double center;
+} Centering;
+
+typedef struct {
+    double sum;
+    double squares;
+} Moments;
+
+// out = (centered x - residual) * factor * weight + bias
+typedef struct {
+    Centering centering;
+    double residual;
+    double factor;
+    const void *weight;
+    const void *bias; // null for none
+} Normalization;
+
+// Turns the pairs (first[i], second[i]) in place.
+typedef struct {
+    void *first;
+    void *second;
+    const void *cosines;
+    const void *sines;
+    int64_t pairs;
+    bool interleaved; // the pairs are neighbours from `first`
+} Rotation;
+
+enum {
+    TILE_ROWS = 6 // of the register tile of `multiply`
+};
+
+typedef struct {
+    DType dtype;
+    int element_size;
+    int64_t lanes;       // reals in a vector
+    int64_t panel_width; // columns of the register tile of `multiply`
+    DTypeSet loadable;   // the dtypes that turn into vectors as they are loaded
+
+    // Copies between any dtypes and strides; quick if one side is real and the other loadable.
+    void (*convert)(const Matrix *to, const Matrix *from, int64_t rows, int64_t columns);
+
+    // For any a, and a b of reals whose rows are contiguous and can be read up to a whole vector.
+    void (*multiply)(const Product *product);
+    // For few rows: a's rows are contiguous, and b is loadable with contiguous columns.
+    void (*multiply_by_columns)(const Product *product);
+    // The same for contiguous rows of b. It adds a @ b to `out`, without alpha or addend.
+    void (*accumulate_by_rows)(const Product *product);
+
+    // The functions from MAP_ADD on. `out` may be one of the inputs, here and below.
+    void (*map)(MapFunction function, void *out, const void *const inputs[3], int64_t count);
+    void (*fill)(void *out, double value, int64_t count);
+    void (*scale)(void *out, const void *x, double factor, int64_t count);
+    void (*rotate)(const Rotation *rotation);
+
+    // Maxima pass over NaN.
+    double (*maximum)(const void *x, int64_t count);
+    double (*largest_magnitude)(const void *x, int64_t count);
+    double (*sum)(const void *x, int64_t count);
+    Moments (*moments)(const void *x, Centering centering, int64_t count);
+    void (*normalize)(void *out, const void *x, const Normalization *normalization, int64_t count);
+    // out = exp(x - shift), for x <= shift. Returns the sum.
+    double (*exponentiate)(void *out, const void *x, double shift, int64_t count);
+
+    // scores = softcap * tanh(scores / softcap)
+    void (*cap)(void *scores, double softcap, int64_t count);
+    // Loads a row of a bool or float mask as what it adds to scores. Returns whether it shows any key.
+    bool (*load_mask)(void *out, const Matrix *mask, int64_t count);
+    // Adds a loaded mask; its -inf wins even over NaN.
+    void (*apply_mask)(void *scores, const void *mask, int64_t count);
+    void (*softmax_step)(const SoftmaxStep *step);
+} Kernels;
+
+// Reals in rows that are `stride` apart.
+static inline Matrix reals_matrix(const Kernels *kernels, void *address, int64_t stride) {
+    return (Matrix){address, kernels->dtype, kernels->element_size, stride, 1};
+}
+
+static inline char *reals_at(const Kernels *kernels, void *address, int64_t index) {
+    return (char *)address + index * kernels->element_size;
+}
+
+static inline bool is_loadable(const Kernels *kernels, DType dtype) {
+    return kernels->loadable >> dtype & 1;
+}
+
+// A block as contiguous rows of reals: where it lies if it is such, else a copy in `scratch`.
+static inline Matrix as_reals(const Kernels *kernels, Matrix from, int64_t rows, int64_t columns,
+                              void *scratch) {
+    if (matrix_has_rows_of(&from, kernels->dtype))
+        return from;
+    bool repeats = from.row_stride == 0;
+    Matrix copy = reals_matrix(kernels, scratch, repeats ? 0 : columns);
+    kernels->convert(&copy, &from, repeats ? 1 : rows, columns);
+    return copy;
+}
+
+// Where to compute a block of results: in place if its rows are contiguous reals, else in `scratch`.
+static inline Matrix stage_results(const Kernels *kernels, Matrix out, int64_t columns, void *scratch) {
+    return matrix_has_rows_of(&out, kernels->dtype) ? out : reals_matrix(kernels, scratch, columns);
+}
+
+static inline void finish_results(const Kernels *kernels, Matrix out, Matrix staged, int64_t rows,
+                                  int64_t columns) {
+    if (staged.address != out.address)
+        kernels->convert(&out, &staged, rows, columns);
+}

@@ -1,0 +1,160 @@
+// Products with few rows. They are bound by reading b, so they read it once, where it lies, several streams
+// at a time, and widen halves in registers.
+#pragma once
+
+#include "backends/cpu/kernels.h"
+#include "backends/cpu/vector/common.h"
+#include "core/numbers.h"
+
+enum {
+    DOT_COLUMNS = 4,
+    DOT_ROWS = REGISTERS / 8,
+    STREAM_ROWS = REGISTERS / 4,
+    STREAM_VECTORS = 2,
+};
+
+INLINE void prefetch_to_second_cache(const char *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
+typedef struct {
+    const Real *a[DOT_ROWS];
+    const char *b[DOT_COLUMNS];
+    int64_t ahead; // bytes from a column of b to the one that takes its place next
+} DotStreams;
+
+INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType dtype, int64_t at,
+                     int64_t left) {
+    Vector columns[DOT_COLUMNS];
+    UNROLL
+    for (int i = 0; i < DOT_COLUMNS; i++) {
+        const char *address = streams->b[i] + at * loadable_size(dtype);
+        prefetch_to_second_cache(address + streams->ahead);
+        columns[i] = vector_load_as(address, dtype, left);
+    }
+    UNROLL
+    for (int row = 0; row < height; row++) {
+        Vector factor = vector_load(streams->a[row] + at, left);
+        UNROLL
+        for (int i = 0; i < DOT_COLUMNS; i++)
+            sums[row * DOT_COLUMNS + i] = vector_fma(factor, columns[i], sums[row * DOT_COLUMNS + i]);
+    }
+}
+
+// At an edge the last row or column is repeated, and the repeats are not stored.
+INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int height, DType dtype) {
+    DotStreams streams = {.ahead = DOT_COLUMNS * product->b.column_stride * loadable_size(dtype)};
+    Vector sums[DOT_ROWS * DOT_COLUMNS];
+    UNROLL
+    for (int i = 0; i < height; i++)
+        streams.a[i] = (const Real *)matrix_element(&product->a, min_i64(row + i, product->rows - 1), 0);
+    UNROLL
+    for (int i = 0; i < DOT_COLUMNS; i++)
+        streams.b[i] = matrix_element(&product->b, 0, min_i64(column + i, product->columns - 1));
+    UNROLL
+    for (int i = 0; i < height * DOT_COLUMNS; i++)
+        sums[i] = vector_splat(0);
+
+    int64_t at = 0;
+    for (; at + LANES <= product->depth; at += LANES)
+        dot_step(&streams, sums, height, dtype, at, LANES);
+    if (at < product->depth)
+        dot_step(&streams, sums, height, dtype, at, product->depth - at);
+
+    Real totals[DOT_ROWS * DOT_COLUMNS];
+    vectors_sum_each(sums, height * DOT_COLUMNS, totals);
+    Real alpha = (Real)product->alpha;
+    int64_t width = min_i64(product->columns - column, DOT_COLUMNS);
+    for (int64_t i = 0; i < min_i64(product->rows - row, height); i++) {
+        Real *out = (Real *)product->out + (row + i) * product->out_stride + column;
+        const Real *addend = product->addend;
+        for (int64_t j = 0; j < width; j++) {
+            Real value = alpha * totals[i * DOT_COLUMNS + j];
+            out[j] = addend ? value + addend[(row + i) * product->addend_stride + column + j] : value;
+        }
+    }
+}
+
+INLINE void multiply_by_columns_as(const Product *product, DType dtype) {
+    for (int64_t column = 0; column < product->columns; column += DOT_COLUMNS) {
+        for (int64_t row = 0; row < product->rows; row += DOT_ROWS) {
+            if (product->rows - row == 1)
+                dot_tile(product, row, column, 1, dtype);
+            else
+                dot_tile(product, row, column, DOT_ROWS, dtype);
+        }
+    }
+}
+
+static void multiply_by_columns(const Product *given) {
+    const Product product = *given; // a copy that stores cannot change
+#if REAL_BITS == 32
+    if (product.b.dtype == DTYPE_F16)
+        multiply_by_columns_as(&product, DTYPE_F16);
+    else if (product.b.dtype == DTYPE_BF16)
+        multiply_by_columns_as(&product, DTYPE_BF16);
+    else
+#endif
+        multiply_by_columns_as(&product, REAL_DTYPE);
+}
+
+// Holds a block of b, `height` rows by `vectors`, in registers, and adds its share to every row of out.
+INLINE void accumulate_block(const Product *product, int64_t step, int64_t column, int height, int vectors,
+                             int64_t left, DType dtype) {
+    int64_t row_bytes = product->b.row_stride * loadable_size(dtype);
+    const char *b = product->b.address + step * row_bytes + column * loadable_size(dtype);
+    Vector block[STREAM_ROWS][STREAM_VECTORS];
+    UNROLL
+    for (int i = 0; i < height; i++) {
+        UNROLL
+        for (int64_t j = 0; j < vectors; j++) {
+            const char *address = b + i * row_bytes + j * LANES * loadable_size(dtype);
+            if (j * LANES * loadable_size(dtype) % 64 == 0)
+                prefetch_to_second_cache(address + STREAM_ROWS * row_bytes);
+            block[i][j] = vector_load_as(address, dtype, left);
+        }
+    }
+    for (int64_t row = 0; row < product->rows; row++) {
+        const Real *a = (const Real *)product->a.address + row * product->a.row_stride + step;
+        Real *out = (Real *)product->out + row * product->out_stride + column;
+        Vector sums[STREAM_VECTORS];
+        UNROLL
+        for (int i = 0; i < height; i++) {
+            Vector element = vector_splat(a[i]);
+            UNROLL
+            for (int j = 0; j < vectors; j++)
+                sums[j] = i == 0 ? element * block[i][j] : vector_fma(element, block[i][j], sums[j]);
+        }
+        UNROLL
+        for (int64_t j = 0; j < vectors; j++)
+            vector_store(out + j * LANES, vector_load(out + j * LANES, left) + sums[j], left);
+    }
+}
+
+INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
+    const int64_t width = (int64_t)STREAM_VECTORS * LANES;
+    int64_t step = 0;
+    for (; step + STREAM_ROWS <= product->depth; step += STREAM_ROWS) {
+        int64_t column = 0;
+        for (; column + width <= product->columns; column += width)
+            accumulate_block(product, step, column, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
+        for (; column < product->columns; column += LANES)
+            accumulate_block(product, step, column, STREAM_ROWS, 1, product->columns - column, dtype);
+    }
+    for (; step < product->depth; step++) {
+        for (int64_t column = 0; column < product->columns; column += LANES)
+            accumulate_block(product, step, column, 1, 1, product->columns - column, dtype);
+    }
+}
+
+static void accumulate_by_rows(const Product *given) {
+    const Product product = *given;
+#if REAL_BITS == 32
+    if (product.b.dtype == DTYPE_F16)
+        accumulate_by_rows_as(&product, DTYPE_F16);
+    else if (product.b.dtype == DTYPE_BF16)
+        accumulate_by_rows_as(&product, DTYPE_BF16);
+    else
+#endif
+        accumulate_by_rows_as(&product, REAL_DTYPE);
+}

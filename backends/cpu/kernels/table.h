@@ -1,0 +1,36 @@
+// Compiles every kernel over the vector header that was included before, into a table named KERNELS.
+#pragma once
+
+#include "backends/cpu/isa.h"
+#include "backends/cpu/kernels/convert.h"
+#include "backends/cpu/kernels/elementwise.h"
+#include "backends/cpu/kernels/multiply.h"
+#include "backends/cpu/kernels/reduce.h"
+#include "backends/cpu/kernels/scores.h"
+#include "backends/cpu/kernels/skinny.h"
+
+const Kernels KERNELS = {
+    .dtype = REAL_DTYPE,
+    .element_size = sizeof(Real),
+    .lanes = LANES,
+    .panel_width = PANEL_WIDTH,
+    .loadable = LOADABLE,
+    .convert = convert,
+    .multiply = multiply,
+    .multiply_by_columns = multiply_by_columns,
+    .accumulate_by_rows = accumulate_by_rows,
+    .map = map,
+    .fill = fill,
+    .scale = scale,
+    .rotate = rotate,
+    .maximum = maximum,
+    .largest_magnitude = largest_magnitude,
+    .sum = sum,
+    .moments = moments,
+    .normalize = normalize,
+    .exponentiate = exponentiate,
+    .cap = cap,
+    .load_mask = load_mask,
+    .apply_mask = apply_mask,
+    .softmax_step = softmax_step,
+};

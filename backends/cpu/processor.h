@@ -1,0 +1,10 @@
+// What the processor says of itself.
+#pragma once
+
+#include "core/text.h"
+
+// Its model, or "CPU" if it does not tell.
+ShortText processor_name(void);
+
+// The size of a core's second cache, or a common one.
+int64_t processor_second_cache(void);

@@ -1,0 +1,73 @@
+// Vectors for AVX-512 (F, BW, DQ and VL).
+#pragma once
+
+#include <immintrin.h>
+
+#define VECTOR_BYTES 64
+#define REGISTERS 32
+#define TILE_VECTORS 4
+#include "backends/cpu/vector/types.h"
+
+INLINE Vector vector_load_bytes(const void *from, int64_t size) {
+    return (Vector)_mm512_maskz_loadu_epi8((1ULL << size) - 1, from);
+}
+
+INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
+    _mm512_mask_storeu_epi8(to, (1ULL << size) - 1, (__m512i)value);
+}
+
+#if REAL_BITS == 32
+
+INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
+    return _mm512_fmadd_ps(a, b, c);
+}
+
+INLINE Vector vector_max(Vector value, Vector known) {
+    return _mm512_max_ps(value, known);
+}
+
+INLINE Vector vector_zip_low(Vector a, Vector b) {
+    Mask lanes = {0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23};
+    return _mm512_permutex2var_ps(a, (__m512i)lanes, b);
+}
+
+INLINE Vector vector_zip_high(Vector a, Vector b) {
+    Mask lanes = {8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31};
+    return _mm512_permutex2var_ps(a, (__m512i)lanes, b);
+}
+
+INLINE Vector vector_load_f16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_loadu_si256(from));
+}
+
+INLINE void vector_store_f16(void *to, Vector value) {
+    _mm256_storeu_si256(to, _mm512_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC));
+}
+
+INLINE Words vector_load_u16(const void *from) {
+    return (Words)_mm512_cvtepu16_epi32(_mm256_loadu_si256(from));
+}
+
+INLINE void vector_store_u16(void *to, Words value) {
+    _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)value));
+}
+
+#else
+
+INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
+    return _mm512_fmadd_pd(a, b, c);
+}
+
+INLINE Vector vector_max(Vector value, Vector known) {
+    return _mm512_max_pd(value, known);
+}
+
+INLINE Vector vector_zip_low(Vector a, Vector b) {
+    return _mm512_permutex2var_pd(a, (__m512i)(Mask){0, 8, 1, 9, 2, 10, 3, 11}, b);
+}
+
+INLINE Vector vector_zip_high(Vector a, Vector b) {
+    return _mm512_permutex2var_pd(a, (__m512i)(Mask){4, 12, 5, 13, 6, 14, 7, 15}, b);
+}
+
+#endif

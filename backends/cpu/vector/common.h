@@ -1,0 +1,154 @@
+// Vector functions that are the same over every instruction set's header.
+//
+// Loads and stores take the number of elements that are left, which must be positive, and move at most LANES.
+#pragma once
+
+#include <math.h>
+
+#include "backends/cpu/vector/types.h"
+
+INLINE Vector vector_splat(Real value) {
+    return value - (Vector){0}; // subtracting zero keeps the sign of a zero
+}
+
+INLINE Vector vector_select(Mask mask, Vector if_true, Vector if_false) {
+    return (Vector)(((Mask)if_true & mask) | ((Mask)if_false & ~mask));
+}
+
+INLINE Words vector_sign_bits(Vector value) {
+    return (Words)value & (Words)vector_splat(-(Real)0);
+}
+
+INLINE Vector vector_abs(Vector value) {
+    return (Vector)((Words)value & ~(Words)vector_splat(-(Real)0));
+}
+
+// Replaces the lanes from `count` on.
+INLINE Vector vector_keep(Vector value, int64_t count, Real rest) {
+    if (count >= LANES)
+        return value;
+    static const SignedWord numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    Mask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return vector_select(lanes < (SignedWord)count, value, vector_splat(rest));
+}
+
+typedef Real UnalignedVector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Real)), may_alias));
+
+// Missing lanes are zero.
+INLINE Vector vector_load(const Real *from, int64_t left) {
+    if (__builtin_expect(left >= LANES, 1))
+        return *(const UnalignedVector *)from;
+    return vector_load_bytes(from, left * (int64_t)sizeof(Real));
+}
+
+INLINE void vector_store(Real *to, Vector value, int64_t left) {
+    if (__builtin_expect(left >= LANES, 1))
+        *(UnalignedVector *)to = value;
+    else
+        vector_store_bytes(to, value, left * (int64_t)sizeof(Real));
+}
+
+// The size of a loadable dtype: the real one or, in f32, a half.
+INLINE int64_t loadable_size(DType dtype) {
+    return dtype == REAL_DTYPE ? (int64_t)sizeof(Real) : 2;
+}
+
+#if REAL_BITS == 32
+
+INLINE Vector vector_load_halves(const void *from, DType dtype) {
+    return dtype == DTYPE_F16 ? vector_load_f16(from) : (Vector)(vector_load_u16(from) << 16);
+}
+
+INLINE void vector_store_halves(void *to, DType dtype, Vector value) {
+    if (dtype == DTYPE_F16) {
+        vector_store_f16(to, value);
+        return;
+    }
+    Words bits = (Words)value;
+    Vector rounded = (Vector)(bits + 0x7fff + (bits >> 16 & 1));
+    Vector quiet = (Vector)(bits | 0x400000); // rounding could carry a NaN into infinity
+    vector_store_u16(to, (Words)vector_select(vector_abs(value) <= INFINITY, rounded, quiet) >> 16);
+}
+
+#endif
+
+INLINE Vector vector_load_as(const void *from, DType dtype, int64_t left) {
+#if REAL_BITS == 32
+    if (dtype != REAL_DTYPE) {
+        if (__builtin_expect(left >= LANES, 1))
+            return vector_load_halves(from, dtype);
+        Vector bytes = vector_load_bytes(from, left * 2);
+        return vector_load_halves(&bytes, dtype);
+    }
+#endif
+    (void)dtype;
+    return vector_load(from, left);
+}
+
+INLINE void vector_store_as(void *to, DType dtype, Vector value, int64_t left) {
+#if REAL_BITS == 32
+    if (dtype != REAL_DTYPE) {
+        if (__builtin_expect(left >= LANES, 1)) {
+            vector_store_halves(to, dtype, value);
+            return;
+        }
+        Vector bytes = {0};
+        vector_store_halves(&bytes, dtype, value);
+        vector_store_bytes(to, bytes, left * 2);
+        return;
+    }
+#endif
+    (void)dtype;
+    vector_store(to, value, left);
+}
+
+// Transposes a square of lanes: each round of zips moves one bit of the row number into the lane number.
+INLINE void vectors_transpose(Vector rows[LANES]) {
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2) {
+        Vector zipped[LANES];
+        UNROLL
+        for (int64_t i = 0; i < LANES / 2; i++) {
+            zipped[2 * i] = vector_zip_low(rows[i], rows[i + LANES / 2]);
+            zipped[2 * i + 1] = vector_zip_high(rows[i], rows[i + LANES / 2]);
+        }
+        UNROLL
+        for (int i = 0; i < LANES; i++)
+            rows[i] = zipped[i];
+    }
+}
+
+// Sums the lanes of each of `count` vectors, a power of two, with far fewer shuffles than one by one.
+// Overwrites the vectors.
+INLINE void vectors_sum_each(Vector *vectors, int count, Real *sums) {
+    int left = count;
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2) {
+        int half = left / 2;
+        left -= half;
+        UNROLL
+        for (int i = 0; i < left; i++) {
+            Vector other = vectors[i + half];
+            vectors[i] = vector_zip_low(vectors[i], other) + vector_zip_high(vectors[i], other);
+        }
+    }
+    UNROLL
+    for (int i = 0; i < count; i++)
+        sums[i] = vectors[i % left][i / left * (LANES * left / count)];
+}
+
+INLINE Real vector_sum(Vector value) {
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2)
+        value = vector_zip_low(value, value) + vector_zip_high(value, value);
+    return value[0];
+}
+
+// For lanes that are not NaN.
+INLINE Real vector_largest(Vector value) {
+    UNROLL
+    for (int round = 1; round < LANES; round *= 2)
+        value = vector_max(vector_zip_low(value, value), vector_zip_high(value, value));
+    return value[0];
+}

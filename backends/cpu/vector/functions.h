@@ -1,0 +1,84 @@
+// Transcendental functions on vectors, good to a few units in the last place. All of them keep NaN.
+#pragma once
+
+#include "backends/cpu/vector/common.h"
+#include "core/numbers.h"
+
+// exp_series is (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, highest power first. ln(2) is split so that a
+// product with its high part is exact.
+#if REAL_BITS == 32
+static const Real exp_series[] = {0.0013882526F, 0.00836654101F, 0.0416672006F, 0.166665435F, 0.49999997F};
+static const Real ln2_high = 0x1.62e4p-1F;
+static const Real ln2_low = 0x1.7f7d1cp-20F;
+static const Real exp_lowest = -87.3F;
+static const Real exponent_rounder = 0x1.8p23F + 127;
+#define FRACTION_BITS 23
+#else
+static const Real exp_series[] = {1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916800, 1.0 / 3628800,
+                                  1.0 / 362880,     1.0 / 40320,     1.0 / 5040,     1.0 / 720,
+                                  1.0 / 120,        1.0 / 24,        1.0 / 6,        1.0 / 2};
+static const Real ln2_high = 0x1.62e42feep-1;
+static const Real ln2_low = 0x1.a39ef35793c76p-33;
+static const Real exp_lowest = -708.3;
+static const Real exponent_rounder = 0x1.8p52 + 1023;
+#define FRACTION_BITS 52
+#endif
+
+INLINE Vector vector_polynomial(Vector x, const Real *coefficients, int count) {
+    Vector value = vector_splat(coefficients[0]);
+    UNROLL
+    for (int i = 1; i < count; i++)
+        value = vector_fma(value, x, vector_splat(coefficients[i]));
+    return value;
+}
+
+// exp(x) = power * (1 + excess)
+typedef struct {
+    Vector power;
+    Vector excess;
+} Exponential;
+
+// For exp_lowest <= x <= 0.
+INLINE Exponential vector_exp_parts(Vector x) {
+    // The addition rounds x / ln(2) to an integer, and leaves it, biased as an exponent, in the low bits.
+    Vector rounded = vector_fma(x, vector_splat((Real)M_LOG2E), vector_splat(exponent_rounder));
+    Vector whole = rounded - exponent_rounder;
+    Vector rest = vector_fma(whole, vector_splat(-ln2_low), vector_fma(whole, vector_splat(-ln2_high), x));
+    Vector series = vector_polynomial(rest, exp_series, COUNT_OF(exp_series));
+    return (Exponential){(Vector)((Words)rounded << FRACTION_BITS), vector_fma(series, rest * rest, rest)};
+}
+
+// For x <= 0. What would be subnormal, and slow to compute with, is zero.
+INLINE Vector vector_exp(Vector x) {
+    Exponential parts = vector_exp_parts(x);
+    return vector_select(x < exp_lowest, vector_splat(0), vector_fma(parts.power, parts.excess, parts.power));
+}
+
+// Through exp(y) - 1, which keeps the digits of a small x.
+INLINE Vector vector_tanh(Vector x) {
+    Vector y = -2 * vector_abs(x);
+    Exponential parts = vector_exp_parts(vector_select(y < exp_lowest, vector_splat(exp_lowest), y));
+    Vector below_one = vector_fma(parts.power, parts.excess, parts.power - 1);
+    return (Vector)((Words)vector_abs(below_one / (below_one + 2)) | vector_sign_bits(x));
+}
+
+INLINE Vector vector_sigmoid(Vector x) {
+    Vector small = vector_exp(-vector_abs(x));
+    return vector_select(x < 0, small, vector_splat(1)) / (1 + small);
+}
+
+// The normal distribution function, erfc(-x / sqrt(2)) / 2.
+INLINE Vector vector_normal_cdf(Vector x) {
+#if REAL_BITS == 32
+    // A minimax fit of the tail over t * exp(-x^2 / 2), with a relative error of 2e-7 until it underflows.
+    static const Real series[] = {0.0351437926F, -0.134999976F, 0.138907F,    -0.00311788218F,
+                                  0.104617156F,  0.109924085F,  0.124860629F, 0.12466529F};
+    Vector t = 1 / vector_fma(vector_abs(x), vector_splat(0.3125F), vector_splat(1));
+    Vector tail = vector_polynomial(t, series, COUNT_OF(series)) * t * vector_exp(x * x * -0.5F);
+    return vector_select(x < 0, tail, 1 - tail);
+#else
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = erfc(-x[lane] * M_SQRT1_2) / 2;
+    return x;
+#endif
+}

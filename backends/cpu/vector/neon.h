@@ -1,0 +1,70 @@
+// Vectors for NEON on 64-bit Arm.
+#pragma once
+
+#include <arm_neon.h>
+
+#define VECTOR_BYTES 16
+#define REGISTERS 32
+#define TILE_VECTORS 4
+#include "backends/cpu/vector/types.h"
+
+INLINE Vector vector_load_bytes(const void *from, int64_t size) {
+    Vector value = {0};
+    memcpy(&value, from, (size_t)size);
+    return value;
+}
+
+INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
+    memcpy(to, &value, (size_t)size);
+}
+
+// Not the maxnm instructions, which let a signalling NaN through.
+INLINE Vector vector_max(Vector value, Vector known) {
+    return (Vector)vbslq_u8((uint8x16_t)(value > known), (uint8x16_t)value, (uint8x16_t)known);
+}
+
+#if REAL_BITS == 32
+
+INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
+    return vfmaq_f32(c, a, b);
+}
+
+INLINE Vector vector_zip_low(Vector a, Vector b) {
+    return vzip1q_f32(a, b);
+}
+
+INLINE Vector vector_zip_high(Vector a, Vector b) {
+    return vzip2q_f32(a, b);
+}
+
+INLINE Vector vector_load_f16(const void *from) {
+    return vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)));
+}
+
+INLINE void vector_store_f16(void *to, Vector value) {
+    vst1_u16(to, vreinterpret_u16_f16(vcvt_f16_f32(value)));
+}
+
+INLINE Words vector_load_u16(const void *from) {
+    return vmovl_u16(vld1_u16(from));
+}
+
+INLINE void vector_store_u16(void *to, Words value) {
+    vst1_u16(to, vmovn_u32(value));
+}
+
+#else
+
+INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
+    return vfmaq_f64(c, a, b);
+}
+
+INLINE Vector vector_zip_low(Vector a, Vector b) {
+    return vzip1q_f64(a, b);
+}
+
+INLINE Vector vector_zip_high(Vector a, Vector b) {
+    return vzip2q_f64(a, b);
+}
+
+#endif

@@ -1,0 +1,33 @@
+#include "backends/cpu/view.h"
+
+void views_of_kernel(const Kernel *kernel, View views[KERNEL_MAX_OPERANDS]) {
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        const Operand *operand = &kernel->operands[i];
+        View *view = &views[i];
+        *view = (View){kernel->operands[0].buffer->address, operand->dtype};
+        if (!operand_is_present(operand))
+            continue;
+        bool empty = shape_count(&operand->layout.shape) == 0;
+        view->element_size = (int)dtype_size(operand->dtype);
+        if (!empty)
+            view->address = operand_address(operand);
+        for (int axis = 0; axis < LAUNCH_RANK; axis++) {
+            view->dims[axis] = operand->layout.shape.dims[axis];
+            if (!empty)
+                view->strides[axis] = view->dims[axis] == 1 ? 1 : operand->layout.strides[axis];
+        }
+    }
+}
+
+static void swap(int64_t *values, int first, int second) {
+    int64_t value = values[first];
+    values[first] = values[second];
+    values[second] = value;
+}
+
+void views_swap_axes(View views[KERNEL_MAX_OPERANDS], int first, int second) {
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        swap(views[i].dims, first, second);
+        swap(views[i].strides, first, second);
+    }
+}
