@@ -163,7 +163,7 @@ bool connection_wait(Connection *connection, double seconds, Error *error) {
         connection_break(connection, &reason);
     }
     if (items[2].revents)
-        return FAIL(error, ERROR_CANCELLED, "interrupted");
+        return FAIL(error, ERROR_CANCELLED, INTERRUPTED_MESSAGE);
     // What the coordinator said before it went is read first.
     if (items[0].revents || has_reply(connection))
         return true;

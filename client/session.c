@@ -17,12 +17,17 @@ struct Session {
     Connection connection;
     Table calls; // by id: those that have not ended
     uint64_t last_id;
+    void (*notice_result)(void *context, const Plait__Result *result);
+    void *context;
 };
 
 Session *session_open(const SessionOptions *options, Error *error) {
     Session *session = calloc(1, sizeof *session);
-    if (session ? connection_open(&session->connection, options, error) : FAIL_NO_MEMORY(error))
+    if (session ? connection_open(&session->connection, options, error) : FAIL_NO_MEMORY(error)) {
+        session->notice_result = options->notice_result;
+        session->context = options->context;
         return session;
+    }
     session_close(session);
     return NULL;
 }
@@ -72,6 +77,16 @@ void session_close(Session *session) {
     free(session);
 }
 
+// Has the coordinator drop what a job made for a call that is gone.
+static void discard_result(Session *session, uint64_t id, const Plait__Result *result) {
+    if (result->streamed)
+        send_cancel(session, id);
+    for (size_t i = 0; i < result->n_outputs; i++) {
+        if (result->outputs[i]->id != 0 && !*result->outputs[i]->name)
+            session_release_resident(session, result->outputs[i]->id);
+    }
+}
+
 // False if there is no reply.
 static bool handle_reply(Session *session) {
     Parcel parcel;
@@ -79,13 +94,16 @@ static bool handle_reply(Session *session) {
     if (!reply)
         return false;
     Call *call = table_get(&session->calls, &reply->id, sizeof reply->id);
+    bool is_result = reply->body_case == PLAIT__REPLY__BODY_RESULT;
+    if (is_result && session->notice_result)
+        session->notice_result(session->context, reply->result);
     Error fault;
     if (call && !call_take_reply(call, &session->connection, reply, &parcel, &fault))
         abort_call(call, &fault);
     else if (call && call->state == CALL_ENDED)
         detach(call);
-    else if (!call && reply->body_case == PLAIT__REPLY__BODY_RESULT && reply->result->streamed)
-        send_cancel(session, reply->id); // nobody wants its outputs
+    else if (!call && is_result)
+        discard_result(session, reply->id, reply->result);
     parcel_release(&parcel);
     return true;
 }

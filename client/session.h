@@ -10,6 +10,8 @@
 #include "files/files.h"
 #include "proto/plait.pb-c.h"
 
+#define INTERRUPTED_MESSAGE "the wait was interrupted"
+
 typedef struct Session Session;
 
 // One submitted job.
@@ -21,6 +23,9 @@ typedef struct {
     double silence;      // after how many seconds without an answer to a ping it gives up; 0 for 10
     // Optional. While it is rung, as from a signal handler, every wait fails as cancelled.
     const Wakeup *interrupt;
+    // Optional. Sees each job's result as it comes, even if the call has been destroyed.
+    void (*notice_result)(void *context, const Plait__Result *result);
+    void *context;
 } SessionOptions;
 
 // Returns once the coordinator has answered.

@@ -1,0 +1,479 @@
+// libplait: the C client of plait, a distributed tensor worker.
+//
+//     plait_error error;
+//     plait_cluster *cluster = plait_local(&(plait_local_options){.workers = 2}, &error);
+//     plait_graph *graph = plait_graph_create();
+//     plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, input, 64, 512));
+//     plait_tensor *y = plait_relu(plait_matmul(x, plait_matrix_transpose(x), NULL));
+//     if (!cluster || plait_run(cluster, y, PLAIT_ARRAY(PLAIT_F32, output, 64, 64), &error) != PLAIT_OK)
+//         fprintf(stderr, "%s\n", error.message);
+//     plait_graph_destroy(graph);
+//     plait_close(cluster);
+//
+// Errors. A function that takes a plait_error, which may be NULL, fills it when it fails, and returns its
+// code or NULL. Ops take none: one that fails gives a failed tensor, and so does every op on that, until the
+// job reports the first cause. The library never prints and never ends the process.
+//
+// Ownership. Tensors belong to their graph. Every other handle has one function that ends it, which takes
+// NULL too, and handles may be ended in any order. Arguments are copied, except the data of arrays.
+//
+// Threads. A cluster, with the handles and graphs that use it, is for one thread at a time; see
+// plait_interrupt. Separate clusters, even to one address, share nothing.
+//
+// Growth. Options may be NULL, and a zero in them means the default: start from {0} or use designated
+// initialisers, so that `reserved` is zero. Enums gain values, and the structs that the library allocates
+// gain fields at their end.
+#ifndef PLAIT_PLAIT_H
+#define PLAIT_PLAIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#ifdef __GNUC__
+#pragma GCC visibility push(default)
+#endif
+
+// That of the library in use, such as "0.1.0".
+const char *plait_version(void);
+
+// ---- Errors
+
+typedef enum {
+    PLAIT_OK = 0,
+    PLAIT_INVALID = 1,
+    PLAIT_NOT_FOUND = 2,
+    PLAIT_UNSUPPORTED = 3,
+    PLAIT_OUT_OF_MEMORY = 4,
+    PLAIT_DENIED = 5,
+    PLAIT_CANCELLED = 6,
+    PLAIT_TIMEOUT = 7,
+    PLAIT_UNAVAILABLE = 8,
+    PLAIT_LOST = 9, // a tensor that was not durable lost a piece
+    PLAIT_INTERNAL = 10
+} plait_code;
+
+typedef struct {
+    plait_code code;
+    char message[1020];
+} plait_error;
+
+// Such as "not_found".
+const char *plait_code_name(plait_code code);
+
+// ---- Arrays
+
+typedef enum {
+    PLAIT_NO_DTYPE = 0,
+    PLAIT_F64 = 1,
+    PLAIT_F32 = 2,
+    PLAIT_F16 = 3,
+    PLAIT_BF16 = 4,
+    PLAIT_I64 = 5,
+    PLAIT_I32 = 6,
+    PLAIT_I16 = 7,
+    PLAIT_I8 = 8,
+    PLAIT_U64 = 9,
+    PLAIT_U32 = 10,
+    PLAIT_U16 = 11,
+    PLAIT_U8 = 12,
+    PLAIT_BOOL = 13 // one byte each
+} plait_dtype;
+
+// Such as "f32"; "none" if it is no dtype.
+const char *plait_dtype_name(plait_dtype dtype);
+
+// In bytes; 0 if it is no dtype.
+size_t plait_dtype_size(plait_dtype dtype);
+
+// Describes memory of the caller's, which need not be aligned. The library writes only to outputs.
+typedef struct {
+    plait_dtype dtype;
+    void *data; // the element whose indices are all 0
+    int rank;
+    const int64_t *shape;
+    const int64_t *strides; // in elements, and perhaps negative or 0; NULL for row-major without gaps
+} plait_array;
+
+// These macros are for C; C++ passes the same counts and pointers. What they make lives until the end of the
+// enclosing block.
+
+// A count and a pointer, for a shape or a list of axes: plait_reshape(x, PLAIT_INTS(2, -1)).
+#define PLAIT_INTS(...) PLAIT_LIST_OF(const int64_t, __VA_ARGS__)
+#define PLAIT_TENSORS(...) PLAIT_LIST_OF(plait_tensor *const, __VA_ARGS__)
+#define PLAIT_ARRAYS(...) PLAIT_LIST_OF(const plait_array, __VA_ARGS__)
+#define PLAIT_ATTRIBUTES(...) PLAIT_LIST_OF(const plait_attribute, __VA_ARGS__)
+#define PLAIT_LIST_OF(Type, ...) (int)(sizeof((Type[]){__VA_ARGS__}) / sizeof(Type)), ((Type[]){__VA_ARGS__})
+
+// A row-major array of at least one axis: PLAIT_ARRAY(PLAIT_F32, data, rows, columns).
+#define PLAIT_ARRAY(dtype, data, ...) ((plait_array){dtype, (void *)(data), PLAIT_INTS(__VA_ARGS__), NULL})
+
+// For an option of which 0 is a value like any other: .alpha = PLAIT_GIVEN(0.5).
+#define PLAIT_GIVEN(number) (&(const double){number})
+
+// ---- Clusters
+
+typedef struct plait_cluster plait_cluster;
+
+typedef struct {
+    double timeout; // for how many seconds to try again if nothing listens there; by default it fails at once
+    double silence; // after how many seconds without an answer the coordinator counts as dead; by default 10
+    uint64_t reserved[14];
+} plait_connect_options;
+
+// The address is tcp://HOST:PORT or ipc://PATH. NULL stands for $PLAIT_ADDRESS, or else tcp://127.0.0.1:7440.
+plait_cluster *plait_connect(const char *address, const plait_connect_options *options, plait_error *error);
+
+typedef struct {
+    int workers;         // by default one for each GPU, or one for the CPU
+    int threads;         // of each worker
+    const char *device;  // as the command line's --device
+    int64_t memory;      // the bytes that each worker may hold
+    const char *program; // the path of the `plait` executable; by default it is looked for on PATH
+    uint64_t reserved[12];
+} plait_local_options;
+
+// Starts a private cluster on this machine. It ends with plait_close, or with this process.
+plait_cluster *plait_local(const plait_local_options *options, plait_error *error);
+
+// Cancels the jobs that have not ended, and drops this client's unnamed residents.
+void plait_close(plait_cluster *cluster);
+
+// Where other clients connect.
+const char *plait_address(const plait_cluster *cluster);
+
+// Makes the wait in progress on the cluster, or else the next one, fail as cancelled. Safe in a signal
+// handler and from any thread.
+void plait_interrupt(plait_cluster *cluster);
+
+typedef struct {
+    const char *host;
+    int64_t pid;
+    const char *backend; // "cpu", "cuda", "metal" or "webgpu"
+    const char *device;
+    double speed; // in GFLOP/s
+    uint64_t memory_total;
+    uint64_t memory_free;
+    uint64_t memory_held; // by pieces of resident tensors
+    int threads;
+    bool busy;
+} plait_worker_status;
+
+typedef struct {
+    int worker_count;
+    const plait_worker_status *const *workers;
+    int64_t pid;    // the coordinator's
+    uint64_t epoch; // grows with each change of membership
+    uint64_t clients;
+    uint64_t residents;
+    uint64_t jobs_waiting;
+    uint64_t jobs_running;
+    uint64_t jobs_done;
+    uint64_t jobs_failed;
+    uint64_t plans; // searches for a sharding
+    uint64_t bytes_to_workers;
+} plait_cluster_status;
+
+plait_cluster_status *plait_status(plait_cluster *cluster, plait_error *error);
+void plait_status_destroy(plait_cluster_status *status);
+
+// ---- Graphs and tensors
+
+// Owns lazy tensors. It is cheap, needs no cluster, and can be run any number of times.
+typedef struct plait_graph plait_graph;
+typedef struct plait_tensor plait_tensor;
+typedef struct plait_resident plait_resident;
+
+// NULL if memory runs out, which needs no check: tensors made in NULL are failed ones.
+plait_graph *plait_graph_create(void);
+
+// Jobs that were submitted, and functions that were prepared, do not need their graph.
+void plait_graph_destroy(plait_graph *graph);
+
+// Borrows the data, and reads it each time that a job which needs it is submitted or prepared.
+plait_tensor *plait_asarray(plait_graph *graph, plait_array array);
+
+// Numbers that take the dtype of the tensors that they meet in an op, as a Python float and int do.
+plait_tensor *plait_scalar(plait_graph *graph, double value);
+plait_tensor *plait_integer(plait_graph *graph, int64_t value);
+
+// A resident, with its shape as it is now; after a step of the graph has changed it, the latest version.
+plait_tensor *plait_use(plait_graph *graph, plait_resident *resident);
+
+// The next argument of the function that the graph will be prepared as.
+plait_tensor *plait_argument(plait_graph *graph, plait_dtype dtype, int rank, const int64_t *shape);
+
+// Why a tensor failed, or PLAIT_OK.
+plait_code plait_tensor_check(const plait_tensor *tensor, plait_error *error);
+
+// A failed tensor has no dtype, no axes and no bytes.
+plait_dtype plait_tensor_dtype(const plait_tensor *tensor);
+int plait_tensor_rank(const plait_tensor *tensor);
+const int64_t *plait_tensor_shape(const plait_tensor *tensor);
+size_t plait_tensor_bytes(const plait_tensor *tensor);
+
+// Describes row-major memory of plait_tensor_bytes as an array like the tensor, for as long as that lives.
+plait_array plait_array_like(const plait_tensor *tensor, void *data);
+
+// ---- Ops. Each is as in docs/ops.md, never returns NULL, and takes NULL for an input that is optional.
+
+typedef struct {
+    plait_tensor *bias;
+    const double *alpha;
+    const char *precision; // "tf32", "bf16" or "f16" allows rounding f32 inputs
+    const char *split;     // "batch", "m", "n" or "k" forces that sharding
+    plait_dtype out_dtype;
+    bool transpose_a;
+    bool transpose_b;
+    uint64_t reserved[11];
+} plait_matmul_options;
+
+plait_tensor *plait_matmul(plait_tensor *a, plait_tensor *b, const plait_matmul_options *options);
+
+typedef enum {
+    PLAIT_NOT_CAUSAL = 0,
+    PLAIT_CAUSAL = 1,         // lines the last query up with the last key, as a KV cache needs
+    PLAIT_CAUSAL_TOP_LEFT = 2 // the first with the first
+} plait_causal;
+
+typedef struct {
+    plait_tensor *mask;
+    plait_causal causal;
+    int64_t window;
+    const double *scale;
+    double softcap;
+    const char *split;  // "batch", "heads", "queries" or "keys" forces that sharding
+    plait_tensor **lse; // where to put the log-sum-exp, if it is wanted
+    uint64_t reserved[9];
+} plait_attention_options;
+
+plait_tensor *plait_attention(plait_tensor *q, plait_tensor *k, plait_tensor *v,
+                              const plait_attention_options *options);
+
+typedef struct {
+    double base; // by default 10000
+    plait_tensor *frequencies;
+    bool interleaved;
+    uint64_t reserved[13];
+} plait_rope_options;
+
+plait_tensor *plait_rope(plait_tensor *x, plait_tensor *positions, const plait_rope_options *options);
+
+plait_tensor *plait_add(plait_tensor *a, plait_tensor *b);
+plait_tensor *plait_sub(plait_tensor *a, plait_tensor *b);
+plait_tensor *plait_mul(plait_tensor *a, plait_tensor *b);
+plait_tensor *plait_div(plait_tensor *a, plait_tensor *b);
+plait_tensor *plait_relu(plait_tensor *x);
+plait_tensor *plait_silu(plait_tensor *x);
+plait_tensor *plait_gelu(plait_tensor *x);
+plait_tensor *plait_gelu_tanh(plait_tensor *x);
+plait_tensor *plait_softmax(plait_tensor *x, int axis);
+plait_tensor *plait_rms_norm(plait_tensor *x, plait_tensor *weight, double eps);
+plait_tensor *plait_layer_norm(plait_tensor *x, plait_tensor *weight, plait_tensor *bias, double eps);
+plait_tensor *plait_astype(plait_tensor *x, plait_dtype dtype);
+plait_tensor *plait_zeros(plait_graph *graph, plait_dtype dtype, int rank, const int64_t *shape);
+plait_tensor *plait_take(plait_tensor *x, plait_tensor *indices, int axis);
+plait_tensor *plait_concat(int count, plait_tensor *const *tensors, int axis);
+
+// Over all axes if `axes` is NULL.
+plait_tensor *plait_sum(plait_tensor *x, int axis_count, const int64_t *axes, bool keepdims);
+
+// Gives the values, and their i64 indices unless `indices` is NULL.
+plait_tensor *plait_top_k(plait_tensor *x, int64_t k, int axis, plait_tensor **indices);
+
+plait_tensor *plait_reshape(plait_tensor *x, int rank, const int64_t *shape);
+plait_tensor *plait_broadcast_to(plait_tensor *x, int rank, const int64_t *shape);
+plait_tensor *plait_expand_dims(plait_tensor *x, int axis);
+
+// Reverses the axes if `axes` is NULL.
+plait_tensor *plait_transpose(plait_tensor *x, int rank, const int64_t *axes);
+
+// Swaps the last two axes.
+plait_tensor *plait_matrix_transpose(plait_tensor *x);
+
+// A bound of a range that is left out, as in Python's x[2:].
+#define PLAIT_NO_BOUND INT64_MIN
+
+// x[start:stop:step] and x[index] on an axis, by Python's rules.
+plait_tensor *plait_slice(plait_tensor *x, int64_t start, int64_t stop, int64_t step, int axis);
+plait_tensor *plait_index(plait_tensor *x, int64_t index, int axis);
+
+// plait_append and plait_remove as steps of a prepared function. Each takes the latest version of a resident
+// and gives the next, and is carried out whether or not that is used.
+plait_tensor *plait_append_step(plait_tensor *resident, plait_tensor *tensor, int axis);
+plait_tensor *plait_remove_step(plait_tensor *resident, int64_t start, int64_t stop, int axis);
+
+typedef enum {
+    PLAIT_ATTRIBUTE_INTEGER = 0,
+    PLAIT_ATTRIBUTE_NUMBER = 1,
+    PLAIT_ATTRIBUTE_FLAG = 2,
+    PLAIT_ATTRIBUTE_TEXT = 3, // a choice, or a dtype's name
+    PLAIT_ATTRIBUTE_INTEGERS = 4
+} plait_attribute_type;
+
+// Made by the functions below.
+typedef struct {
+    const char *name;
+    plait_attribute_type type;
+    int64_t integer; // also a flag, or the count of the integers
+    double number;
+    const char *text;
+    const int64_t *integers;
+} plait_attribute;
+
+plait_attribute plait_attribute_integer(const char *name, int64_t value);
+plait_attribute plait_attribute_number(const char *name, double value);
+plait_attribute plait_attribute_flag(const char *name, bool value);
+plait_attribute plait_attribute_text(const char *name, const char *value);
+plait_attribute plait_attribute_integers(const char *name, int count, const int64_t *values);
+
+// Any op, by its name. Gives its first output.
+plait_tensor *plait_op(plait_graph *graph, const char *name, int input_count, plait_tensor *const *inputs,
+                       int attribute_count, const plait_attribute *attributes);
+
+// An output of the op that made the tensor.
+plait_tensor *plait_op_output(plait_tensor *tensor, int index);
+
+// ---- Jobs
+
+// Computes a tensor into an array of its dtype and shape, in any layout.
+plait_code plait_run(plait_cluster *cluster, plait_tensor *tensor, plait_array out, plait_error *error);
+
+typedef struct plait_future plait_future;
+
+// Starts one job for tensors of one graph, and returns once its arrays have been read. `outs` has an array
+// for each tensor, whose data must last until the future has ended or is destroyed. The library allocates
+// those that are zeroed, or all if `outs` is NULL.
+plait_future *plait_submit(plait_cluster *cluster, int count, plait_tensor *const *tensors,
+                           const plait_array *outs, plait_error *error);
+
+#define PLAIT_FOREVER (-1.0)
+
+// Waits for the job and its outputs; 0 seconds only polls. After PLAIT_TIMEOUT or an interrupt, the job goes
+// on and can be waited for again.
+plait_code plait_wait(plait_future *future, double seconds, plait_error *error);
+
+// Asks for the job to fail as cancelled. It may still succeed first, which plait_wait tells.
+void plait_cancel(plait_future *future);
+
+// A job that has not ended still takes effect, and its outputs are dropped.
+void plait_future_destroy(plait_future *future);
+
+// NULL until a wait has succeeded; then it lives as long as the future.
+const plait_array *plait_output(const plait_future *future, int index);
+
+typedef struct {
+    int workers;           // how many computed
+    const char *transport; // "mpi", "nccl" or "zmq"; NULL if the workers exchanged nothing
+    int collective_kinds;
+    const char *const *collective_names; // such as "all_reduce"
+    const int *collective_counts;
+    uint64_t bytes_to_workers;
+    uint64_t bytes_between_workers;
+    double seconds; // on the workers
+    double predicted_seconds;
+    uint64_t allocations; // of new buffers on the workers
+    bool planned;         // its sharding was searched for, and not known from an earlier job
+} plait_job_report;
+
+// NULL until a wait has succeeded; then it lives as long as the future.
+const plait_job_report *plait_report(const plait_future *future);
+
+// The plan of a job, as text to be freed with free().
+char *plait_explain(plait_cluster *cluster, int count, plait_tensor *const *tensors, plait_error *error);
+
+// ---- Resident tensors. One with a name replaces any other of that name, and outlives its client; one
+// without goes when its handle, and the graphs and functions that use it, have gone.
+
+// `name` may be NULL.
+plait_resident *plait_put(plait_cluster *cluster, plait_array array, const char *name, plait_error *error);
+
+typedef struct {
+    const char *name;
+    bool transient; // not durable: only the workers have it, and it is lost with any of them
+    uint64_t reserved[14];
+} plait_keep_options;
+
+// Computes a tensor without a download.
+plait_resident *plait_keep(plait_cluster *cluster, plait_tensor *tensor, const plait_keep_options *options,
+                           plait_error *error);
+
+plait_resident *plait_get(plait_cluster *cluster, const char *name, plait_error *error);
+plait_code plait_delete(plait_cluster *cluster, const char *name, plait_error *error);
+
+// Ends a handle that plait_put, plait_keep or plait_get gave.
+void plait_release(plait_resident *resident);
+
+// NULL if it has none.
+const char *plait_resident_name(const plait_resident *resident);
+
+// As of the last job of this client's that has changed it, or the last plait_get.
+plait_dtype plait_resident_dtype(const plait_resident *resident);
+int plait_resident_rank(const plait_resident *resident);
+const int64_t *plait_resident_shape(const plait_resident *resident);
+
+// Grows a resident at the end of an axis, where it lies.
+plait_code plait_append(plait_resident *resident, plait_tensor *tensor, int axis, plait_error *error);
+
+// Takes a range out of an axis. A negative bound counts from the end and stops at 0, so that 0 to -n keeps
+// the last n.
+plait_code plait_remove(plait_resident *resident, int64_t start, int64_t stop, int axis, plait_error *error);
+
+// Owns handles of residents, each under a key.
+typedef struct plait_collection plait_collection;
+
+typedef struct {
+    uint64_t reserved[16];
+} plait_load_options;
+
+// Puts all tensors of a .safetensors file, its index, an .npz or an .npy, as unnamed residents. Their keys
+// are their names in the file; that of an .npy is "".
+plait_collection *plait_load(plait_cluster *cluster, const char *path, const plait_load_options *options,
+                             plait_error *error);
+
+// The residents that have names, which are their keys.
+plait_collection *plait_list(plait_cluster *cluster, plait_error *error);
+
+int plait_collection_count(const plait_collection *collection);
+
+// NULL if the index is out of range.
+const char *plait_collection_key(const plait_collection *collection, int index);
+
+// A handle that the collection owns, or NULL.
+plait_resident *plait_collection_find(const plait_collection *collection, const char *key);
+
+void plait_collection_destroy(plait_collection *collection);
+
+// ---- Prepared functions
+
+typedef struct plait_function plait_function;
+
+// Sends a graph once, with all of its arguments and steps; `count` may be 0. Its other arrays are constants,
+// read now. Its residents may grow and shrink between calls, and then its results may change shape too.
+plait_function *plait_prepare(plait_cluster *cluster, plait_graph *graph, int count,
+                              plait_tensor *const *results, plait_error *error);
+
+// Runs a function on arrays of its arguments' dtypes and shapes, with an array in `outs` for each result. Its
+// steps are committed together or not at all.
+plait_code plait_call(plait_function *function, int argument_count, const plait_array *arguments,
+                      const plait_array *outs, plait_error *error);
+
+// Starts a call, as plait_submit does a job. One client's jobs take effect in the order of their submission.
+plait_future *plait_submit_call(plait_function *function, int argument_count, const plait_array *arguments,
+                                const plait_array *outs, plait_error *error);
+
+void plait_function_destroy(plait_function *function);
+
+#ifdef __GNUC__
+#pragma GCC visibility pop
+#endif
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,100 @@
+#include "client/library/cluster.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proto/wire.h"
+
+static plait_cluster *create_cluster(Error *error) {
+    plait_cluster *cluster = calloc(1, sizeof *cluster);
+    if (cluster ? wakeup_open(&cluster->interrupt, error) : FAIL_NO_MEMORY(error))
+        return cluster_retain(cluster);
+    free(cluster);
+    return NULL;
+}
+
+static bool open_session(plait_cluster *cluster, const char *address, const plait_connect_options *given,
+                         Error *error) {
+    SessionOptions options = {
+        address, given->timeout, given->silence, &cluster->interrupt, residents_notice_result, cluster};
+    cluster->session = session_open(&options, error);
+    return cluster->session != NULL;
+}
+
+plait_cluster *plait_connect(const char *address, const plait_connect_options *options, plait_error *error) {
+    plait_connect_options given = options ? *options : (plait_connect_options){0};
+    const char *variable = getenv("PLAIT_ADDRESS");
+    if (!address)
+        address = variable && *variable ? variable : DEFAULT_ADDRESS;
+    Error fault;
+    plait_cluster *cluster = create_cluster(&fault);
+    if (cluster && check_reserved(given.reserved, sizeof given.reserved, &fault) &&
+        open_session(cluster, address, &given, &fault))
+        return cluster;
+    plait_close(cluster);
+    error_export(&fault, error);
+    return NULL;
+}
+
+plait_cluster *plait_local(const plait_local_options *options, plait_error *error) {
+    plait_local_options given = options ? *options : (plait_local_options){0};
+    Error fault;
+    plait_cluster *cluster = create_cluster(&fault);
+    if (cluster && check_reserved(given.reserved, sizeof given.reserved, &fault) &&
+        server_start(&cluster->server, &given, &fault) &&
+        open_session(cluster, cluster->server.address, &(plait_connect_options){0}, &fault))
+        return cluster;
+    plait_close(cluster);
+    error_export(&fault, error);
+    return NULL;
+}
+
+void plait_close(plait_cluster *cluster) {
+    if (!cluster)
+        return;
+    session_close(cluster->session);
+    cluster->session = NULL;
+    server_stop(&cluster->server);
+    cluster_release(cluster);
+}
+
+plait_cluster *cluster_retain(plait_cluster *cluster) {
+    cluster->references++;
+    return cluster;
+}
+
+void cluster_release(plait_cluster *cluster) {
+    if (--cluster->references > 0)
+        return;
+    wakeup_close(&cluster->interrupt);
+    table_release(&cluster->named_residents);
+    table_release(&cluster->unnamed_residents);
+    free(cluster);
+}
+
+bool cluster_check(const plait_cluster *cluster, Error *error) {
+    return check_given(cluster, "cluster", error) &&
+           (cluster->session || FAIL(error, ERROR_UNAVAILABLE, "the cluster is closed"));
+}
+
+const char *plait_address(const plait_cluster *cluster) {
+    return cluster ? session_address(cluster->session) : NULL;
+}
+
+void plait_interrupt(plait_cluster *cluster) {
+    int saved = errno;
+    if (cluster)
+        wakeup_ring(&cluster->interrupt);
+    errno = saved;
+}
+
+plait_code cluster_fail(plait_cluster *cluster, const Error *error, plait_error *exported) {
+    char rings[64];
+    if (cluster && error->code == ERROR_CANCELLED && strstr(error->message, INTERRUPTED_MESSAGE)) {
+        while (read(cluster->interrupt.read_end, rings, sizeof rings) > 0)
+            continue;
+    }
+    return error_export(error, exported);
+}

@@ -1,0 +1,8 @@
+// Making resident tensors.
+#pragma once
+
+#include "client/library/cluster.h"
+
+// `name` may be NULL.
+MUST_CHECK plait_resident *store_put(plait_cluster *cluster, const Array *array, const char *name,
+                                     Error *error);
