@@ -1,0 +1,68 @@
+"""What a case is, and the kind that most are: a race whose result is a ratio of speeds."""
+
+from __future__ import annotations
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from ..errors import BenchError
+from ..results import Row
+from ..timing import Contender, Effort, Timing, race
+from ..workloads import Workload
+
+GROUPS = {
+    "headline": "The main job",
+    "products": "Products",
+    "attention": "Attention",
+    "rowwise": "Norms and activations",
+    "cluster": "Through a cluster",
+    "scaling": "Two cores against one",
+    "footprint": "Memory and growth",
+    "sweep": "No cliffs",
+}
+
+# Who runs, with the work that each must get right. The first is the subject.
+Field = Sequence[tuple[Workload, Sequence[Contender]]]
+
+
+@dataclass(frozen=True)
+class Case(ABC):
+    name: str
+    title: str
+    # One measurement makes a row in each of these groups, with that group's target or with none.
+    targets: Mapping[str, float | None]
+
+    @abstractmethod
+    def run(self, effort: Effort) -> list[Row]: ...
+
+
+def checked_race(field: Field, effort: Effort) -> list[Timing]:
+    timings = race([contender for _, contenders in field for contender in contenders], effort)
+    for work, contenders in field:
+        work.check(contenders)
+    return timings
+
+
+@dataclass(frozen=True)
+class Comparison(Case):
+    """The subject's speed over that of its fastest rival."""
+
+    # Starts the contenders. What it puts on the stack is stopped after the race.
+    line_up: Callable[[Effort, contextlib.ExitStack], Field]
+    headline_rival: str | None = None  # the only one that counts in that group
+
+    def run(self, effort: Effort) -> list[Row]:
+        with contextlib.ExitStack() as resources:
+            subject, *rivals = checked_race(self.line_up(effort, resources), effort)
+        rivals.sort(key=lambda timing: timing.seconds)
+        rows = []
+        for group, target in self.targets.items():
+            only = self.headline_rival if group == "headline" else None
+            counted = [rival for rival in rivals if only in (None, rival.name)]
+            if not counted:
+                raise BenchError(f"{only or 'any rival'} is missing from the race")
+            ratio = counted[0].seconds / subject.seconds
+            rows.append(Row(self.name, group, self.title, ratio, "×", target, timings=[subject, *counted]))
+        return rows

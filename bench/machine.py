@@ -1,0 +1,82 @@
+"""The machine: what it is, what its limits are, and what its processes hold."""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from . import packages
+from .errors import BenchError
+from .workloads import Workload
+
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
+
+
+def _plait(*arguments: str) -> str:
+    try:
+        return subprocess.run(["plait", *arguments], capture_output=True, text=True, check=True).stdout
+    except FileNotFoundError:
+        raise BenchError("`plait` is not on PATH; `make bench` builds it and puts it there") from None
+    except subprocess.CalledProcessError as failure:
+        raise BenchError(f"`plait {' '.join(arguments)}` failed: {failure.stderr.strip()}") from None
+
+
+def _measure_limits(quick: bool) -> Any:
+    options = ["--device", "cpu", "--threads", "1", "--json", *(["--quick"] if quick else [])]
+    return json.loads(_plait("bench", "--limits", *options))
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """Of one thread."""
+
+    operations_per_second: float
+    bytes_per_second: float
+
+    @staticmethod
+    def measure(quick: bool) -> Roofline:
+        limits = _measure_limits(quick)["limits"]
+        bandwidth = max(limits[f"{kind}_bytes_per_second"] for kind in ("read", "write", "copy"))
+        return Roofline(limits["operations_per_second"], bandwidth)
+
+    def least_seconds(self, work: Workload) -> float:
+        peak = self.operations_per_second / (2 if work.dtype == "f64" else 1)
+        return max(work.operations / peak, work.size_in_bytes / self.bytes_per_second)
+
+
+def describe() -> dict[str, str]:
+    """What must be the same for figures to stand in one table."""
+    peers = packages.peer_versions()
+    device = _measure_limits(quick=True)
+    return {
+        "processor": device["device"],
+        "instructions": device["limits"]["instructions"],
+        "cores": str(len(os.sched_getaffinity(0))),
+        "plait": _plait("--version").split()[-1],
+        **peers,
+    }
+
+
+def prepare_for_peers() -> None:
+    """Gives NumPy one thread, and spares ops without `out=` the page faults of a fresh result.
+
+    The environment stays as it is, since plait's workers would inherit it.
+    """
+    packages.load("threadpoolctl").threadpool_limits(1)
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_MMAP_MAX, 0)
+        mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def process_bytes(pid: int, field: str) -> int:
+    """One of the sizes in /proc/PID/status, such as VmRSS."""
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    for name, _, size in (line.partition(":") for line in lines):
+        if name == field:
+            return int(size.split()[0]) * 1024
+    raise BenchError(f"process {pid} has no {field}; it may have ended")

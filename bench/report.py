@@ -1,0 +1,74 @@
+"""Results as text: lines for the terminal, and the tables of docs/benchmarks.md."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .cases.case import GROUPS
+from .errors import BenchError
+from .results import Results, Row
+from .timing import Timing
+
+BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
+_VERDICTS = {True: "yes", False: "no", None: ""}
+_LIBRARIES = {
+    "plait": "plait",
+    "torch": "PyTorch",
+    "onnxruntime": "ONNX Runtime",
+    "numpy": "NumPy",
+    "dask": "Dask",
+}
+
+
+def _timing(timing: Timing) -> str:
+    scale, unit = (1, "s") if timing.seconds >= 0.9995 else (1e3, "ms")
+    return f"{timing.name} {timing.seconds * scale:.3g} {unit} ({timing.spread:.0%})"
+
+
+def _figure(value: float, unit: str) -> str:
+    return {"×": f"{value:.2f}×", "%": f"{value:.0f}%", "MB": f"{value:.0f} MB"}[unit]
+
+
+def _target(row: Row) -> str:
+    return "" if row.target is None else f"{'≤' if row.at_most else '≥'} {_figure(row.target, row.unit)}"
+
+
+def _basis(row: Row) -> str:
+    return row.note or "; ".join(map(_timing, row.timings))
+
+
+def line(row: Row) -> str:
+    verdict = {True: "holds", False: "MISSED", None: ""}[row.holds]
+    return f"{row.case:<19}{_figure(row.value, row.unit):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
+
+
+def _table(rows: list[Row]) -> str:
+    lines = ["| Case | Name | Target | Measured | Holds | From |", "|---|---|--:|--:|---|---|"]
+    for row in rows:
+        figure = _figure(row.value, row.unit)
+        cells = [row.title, f"`{row.case}`", _target(row), figure, _VERDICTS[row.holds], _basis(row)]
+        lines.append(f"| {' | '.join(cells)} |")
+    return "\n".join(lines)
+
+
+def markdown(results: Results, plot: str) -> str:
+    setup = results.setup
+    versions = ", ".join(f"{title} {setup[package]}" for package, title in _LIBRARIES.items())
+    verdicts = [row.holds for row in results.rows if row.holds is not None]
+    parts = [
+        f"{setup['processor']}, {setup['cores']} cores, {setup['instructions']}. {versions}.\n"
+        f"{sum(verdicts)} of {len(verdicts)} targets hold.",
+        f"![Speed ratios and shares of the roofline]({plot})",
+    ]
+    for group, title in GROUPS.items():
+        if rows := [row for row in results.rows if row.group == group]:
+            parts += [f"### {title} (`{group}`)", _table(rows)]
+    return "\n\n".join(parts)
+
+
+def write_between_markers(page: Path, text: str) -> None:
+    before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
+    _, found, after = rest.partition(END)
+    if not found:
+        raise BenchError(f"{page} lacks the lines {BEGIN} and {END}")
+    page.write_text(f"{before}{BEGIN}\n\n{text}\n\n{END}{after}", encoding="utf-8")

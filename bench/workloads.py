@@ -1,0 +1,282 @@
+"""The work that is timed: its operands, its size, its form in plait, and its answer in f64."""
+
+from __future__ import annotations
+
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+import plait
+
+from .errors import BenchError
+from .timing import Contender
+
+Array = NDArray[Any]
+Shape = tuple[int, ...]
+_Self = TypeVar("_Self", bound="Workload")
+
+DTYPES: dict[str, Any] = {"f64": np.float64, "f32": np.float32, "f16": np.float16, "bf16": ml_dtypes.bfloat16}
+EPSILON = 1e-5
+# Of the norm of the error over that of the answer. Those of the halves are twice their unit roundoff.
+_TOLERANCES = {"f64": 1e-13, "f32": 1e-5, "f16": 2**-10, "bf16": 2**-7}
+_CHECKED_ROWS = 32
+_SHORT_AXIS = 32
+
+
+@functools.lru_cache(maxsize=4)
+def _draw(shape: Shape, dtype: str, seed: int) -> Array:
+    return np.random.default_rng(seed).standard_normal(shape, np.float32).astype(DTYPES[dtype], copy=False)
+
+
+def _shrink(size: int, factor: int) -> int:
+    return max(size // factor, min(size, _SHORT_AXIS))
+
+
+def _softmax(x: Array) -> Array:
+    weights: Array = np.exp(x - x.max(-1, keepdims=True))
+    weights /= weights.sum(-1, keepdims=True)
+    return weights
+
+
+def _gelu(x: Array) -> Array:
+    result: Array = x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+    return result
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload(ABC):
+    dtype: str = "f32"
+
+    @property
+    @abstractmethod
+    def shapes(self) -> tuple[Shape, ...]:
+        """Of the operands, as they are stored."""
+
+    @property
+    @abstractmethod
+    def result_shape(self) -> Shape: ...
+
+    @abstractmethod
+    def shrunk(self: _Self, factor: int) -> _Self: ...
+
+    @abstractmethod
+    def expression(self, *operands: Any) -> plait.Tensor: ...
+
+    @abstractmethod
+    def answer(self, rows: Array, *operands: Array) -> Array:
+        """Those rows of each matrix of the result, from operands in f64."""
+
+    @property
+    def operations(self) -> float:
+        """Twice the multiply-adds of its products."""
+        return 0
+
+    @property
+    def size_in_bytes(self) -> int:
+        """Of the operands and the result."""
+        elements = sum(math.prod(shape) for shape in (*self.shapes, self.result_shape))
+        return int(elements * np.dtype(DTYPES[self.dtype]).itemsize)
+
+    def operands(self) -> list[Array]:
+        return [_draw(shape, self.dtype, seed) for seed, shape in enumerate(self.shapes)]
+
+    def new_output(self) -> Array:
+        """Full of NaN, so that what is never written fails the check."""
+        return np.full(self.result_shape, np.nan, DTYPES[self.dtype])
+
+    def check(self, contenders: Iterable[Contender]) -> None:
+        """Holds each last result against the answer, on the first row, the last, and a sample between."""
+        count = self.result_shape[-2]
+        rows = np.unique([0, count - 1, *np.random.default_rng(0).integers(count, size=_CHECKED_ROWS)])
+        answer = self.answer(rows, *(operand.astype(np.float64) for operand in self.operands()))
+        for contender in contenders:
+            who = f"{contender.name} ({contender.form})"
+            result = contender.result()
+            if result.shape != self.result_shape:
+                raise BenchError(f"{who} gives the shape {result.shape}, not {self.result_shape}")
+            error = np.linalg.norm(result[..., rows, :].astype(np.float64) - answer) / np.linalg.norm(answer)
+            if not error <= _TOLERANCES[self.dtype]:
+                raise BenchError(f"{who} is wrong on {self}: its relative error is {error:.3g}")
+
+
+@dataclass(frozen=True)
+class Product(Workload):
+    """a[m, k] @ b[k, n], of which either may be stored transposed. Without a batch, b is a constant."""
+
+    m: int
+    n: int
+    k: int
+    batch: int | None = None
+    transpose_a: bool = False
+    transpose_b: bool = False
+
+    def _batched(self, rows: int, columns: int, transposed: bool = False) -> Shape:
+        matrix = (columns, rows) if transposed else (rows, columns)
+        return (self.batch, *matrix) if self.batch else matrix
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return self._batched(self.m, self.k, self.transpose_a), self._batched(
+            self.k, self.n, self.transpose_b
+        )
+
+    @property
+    def result_shape(self) -> Shape:
+        return self._batched(self.m, self.n)
+
+    @property
+    def operations(self) -> float:
+        return 2 * math.prod(self.result_shape) * self.k
+
+    def shrunk(self, factor: int) -> Product:
+        m, n, k = (_shrink(size, factor) for size in (self.m, self.n, self.k))
+        return replace(self, m=m, n=n, k=k, batch=self.batch and _shrink(self.batch, factor))
+
+    def factors(self, a: Array, b: Array) -> tuple[Array, Array]:
+        """Views of the stored operands that are ready to be multiplied."""
+        return a.swapaxes(-1, -2) if self.transpose_a else a, b.swapaxes(-1, -2) if self.transpose_b else b
+
+    def expression(self, *operands: Any) -> plait.Tensor:
+        a, b = map(plait.asarray, operands)
+        return plait.matmul(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
+
+    def answer(self, rows: Array, *operands: Array) -> Array:
+        a, b = self.factors(*operands)
+        return a[..., rows, :] @ b
+
+
+def cube(side: int, batch: int | None = None, dtype: str = "f32") -> Product:
+    return Product(side, side, side, batch, dtype=dtype)
+
+
+def linear(m: int, dtype: str = "f32") -> Product:
+    """x[m, 4096] @ W[n, 4096].T. Under few rows W is larger, so that it does not stay in the cache."""
+    return Product(m, 4096 if m > 16 else 11008, 4096, transpose_b=True, dtype=dtype)
+
+
+@dataclass(frozen=True)
+class Attention(Workload):
+    """On a batch of one. Causal attention has as many queries as keys."""
+
+    heads: int
+    key_heads: int
+    queries: int
+    keys: int
+    features: int
+    causal: bool = False
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        keys = (1, self.key_heads, self.keys, self.features)
+        return self.result_shape, keys, keys
+
+    @property
+    def result_shape(self) -> Shape:
+        return 1, self.heads, self.queries, self.features
+
+    @property
+    def operations(self) -> float:
+        visible_keys = (self.keys + 1) / 2 if self.causal else self.keys
+        return 4 * math.prod(self.result_shape) * visible_keys
+
+    def shrunk(self, factor: int) -> Attention:
+        return replace(self, queries=_shrink(self.queries, factor), keys=_shrink(self.keys, factor))
+
+    def folded(self) -> Attention:
+        """The same work on the same bytes, with each group of heads as the queries of one head."""
+        assert not self.causal
+        return replace(self, heads=self.key_heads, queries=self.queries * self.heads // self.key_heads)
+
+    def expression(self, *operands: Any) -> plait.Tensor:
+        q, k, v = operands
+        return plait.attention(q, k, v, causal=self.causal)
+
+    def answer(self, rows: Array, *operands: Array) -> Array:
+        q, k, v = operands
+        grouped = q[0][:, rows].reshape(self.key_heads, -1, len(rows), self.features)
+        scores = grouped @ k[0, :, None].swapaxes(-1, -2) / math.sqrt(self.features)
+        if self.causal:
+            scores[..., np.arange(self.keys) > rows[:, None]] = -np.inf
+        result: Array = _softmax(scores) @ v[0, :, None]
+        return result.reshape(1, self.heads, len(rows), self.features)
+
+
+@dataclass(frozen=True)
+class Rowwise(Workload):
+    """rms_norm, layer_norm, softmax, gelu or silu."""
+
+    op: str
+    rows: int
+    columns: int
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        parameters = {"rms_norm": 1, "layer_norm": 2}.get(self.op, 0)
+        return self.result_shape, *[(self.columns,)] * parameters
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.rows, self.columns
+
+    def shrunk(self, factor: int) -> Rowwise:
+        return replace(self, rows=_shrink(self.rows, factor), columns=_shrink(self.columns, factor))
+
+    def expression(self, *operands: Any) -> plait.Tensor:
+        options = {"eps": EPSILON} if self.op.endswith("_norm") else {}
+        tensor: plait.Tensor = getattr(plait, self.op)(*operands, **options)
+        return tensor
+
+    def answer(self, rows: Array, *operands: Array) -> Array:
+        x: Array = operands[0][rows]
+        if self.op == "softmax":
+            return _softmax(x)
+        if self.op == "gelu":
+            return _gelu(x)
+        if self.op == "silu":
+            x /= 1 + np.exp(-x)
+            return x
+        if self.op == "layer_norm":
+            x -= x.mean(-1, keepdims=True)
+        x *= operands[1] / np.sqrt(np.square(x).mean(-1, keepdims=True) + EPSILON)
+        if self.op == "layer_norm":
+            x += operands[2]
+        return x
+
+
+@dataclass(frozen=True)
+class Mlp(Workload):
+    """gelu(x @ up.T) @ down.T."""
+
+    m: int
+    width: int
+    hidden: int
+
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return self.result_shape, (self.hidden, self.width), (self.width, self.hidden)
+
+    @property
+    def result_shape(self) -> Shape:
+        return self.m, self.width
+
+    @property
+    def operations(self) -> float:
+        return 4 * self.m * self.width * self.hidden
+
+    def shrunk(self, factor: int) -> Mlp:
+        return replace(self, width=_shrink(self.width, factor), hidden=_shrink(self.hidden, factor))
+
+    def expression(self, *operands: Any) -> plait.Tensor:
+        x, up, down = operands
+        return plait.matmul(plait.gelu(plait.matmul(x, up.T)), down.T)
+
+    def answer(self, rows: Array, *operands: Array) -> Array:
+        x, up, down = operands
+        return _gelu(x[rows] @ up.T) @ down.T
