@@ -22,12 +22,16 @@ static bool read_to_end(Mapping *mapping, int descriptor, Error *error) {
         }
         ssize_t count = read(descriptor, mapping->bytes + mapping->size, capacity - mapping->size);
         if (count == 0)
-            return true;
+            break;
         if (count > 0)
             mapping->size += (size_t)count;
         else if (errno != EINTR)
             return FAIL_ERRNO(error, "cannot read it");
     }
+    uint8_t *trimmed = mapping->size > 0 ? realloc(mapping->bytes, mapping->size) : NULL;
+    if (trimmed)
+        mapping->bytes = trimmed;
+    return true;
 }
 
 static bool map_descriptor(Mapping *mapping, int descriptor, Error *error) {

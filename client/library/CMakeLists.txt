@@ -12,7 +12,7 @@ target_include_directories(libplait PUBLIC
 
 # The interface only grows, so the name that programs link against never changes.
 set_target_properties(libplait PROPERTIES
-  OUTPUT_NAME plait EXPORT_NAME plait SOVERSION 1 VERSION 1.${PROJECT_VERSION})
+  OUTPUT_NAME plait EXPORT_NAME plait SOVERSION 1)
 if(NOT APPLE)
   target_link_options(libplait PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
   set_target_properties(libplait PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/exports.map)

@@ -18,6 +18,7 @@ struct plait_function {
     const Plait__Job *message;
     LIST(plait_resident *) residents; // a reference to each that it uses
     int argument_count;
+    TensorType *argument_types;
     int result_count;
     Expectation *results;
     // Room for one call.
@@ -86,11 +87,14 @@ static bool prepare(plait_function *function, const plait_graph *graph, plait_te
         return FAIL(error, ERROR_INVALID, "the results are of another graph");
     function->argument_count = graph->arguments.count;
     function->arguments = ARENA_NEW(&function->arena, Array, function->argument_count);
+    function->argument_types = ARENA_NEW(&function->arena, TensorType, function->argument_count);
     function->sinks = ARENA_NEW(&function->arena, Sink, count);
     function->results = ARENA_NEW(&function->arena, Expectation, count);
     // A graph that ran out of memory may lack an argument or a step.
     if (function->arena.failed || graph->arena.failed)
         return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < function->argument_count; i++)
+        function->argument_types[i] = graph->arguments.items[i]->type;
     for (int i = 0; i < count; i++)
         function->results[i] = (Expectation){results[i]->type, results[i]->follows_resident};
     Job job = {function->cluster};
@@ -126,6 +130,11 @@ static bool import_arguments(plait_function *function, int count, const plait_ar
     for (int i = 0; i < count; i++) {
         if (!array_import(&arguments[i], &function->arguments[i], error))
             return FAIL_IN(error, "argument %d", i);
+        TensorType given = array_type(&function->arguments[i]);
+        const TensorType *declared = &function->argument_types[i];
+        if (given.dtype != declared->dtype || !shape_equal(&given.shape, &declared->shape))
+            return FAIL(error, ERROR_INVALID, "argument %d must be %s, not %s", i,
+                        tensor_type_text(declared).chars, tensor_type_text(&given).chars);
     }
     return true;
 }

@@ -1,0 +1,10 @@
+if(NOT PLAIT_SERVICE)
+  return()
+endif()
+
+foreach(tool recode mutate)
+  add_executable(${tool} ${tool}.c)
+  target_link_libraries(${tool} PRIVATE plait_files)
+  set_target_properties(${tool} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+endforeach()
+plait_pytest(files .)
