@@ -1,0 +1,1 @@
+plait_pytest(protocol .)

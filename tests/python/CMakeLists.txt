@@ -1,0 +1,13 @@
+# plait_pytest takes one path within this folder, and passes on the others as they are.
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+
+plait_pytest(python.products test_products.py ${here}/test_cases.py)
+plait_pytest(python.ops test_ops.py)
+plait_pytest(python.updates test_updates.py)
+plait_pytest(python.client test_tensors.py ${here}/test_arrays.py ${here}/test_prepared.py ${here}/test_cluster.py
+  ${here}/test_load.py ${here}/test_package.py)
+plait_pytest(python.failures test_failures.py)
+plait_pytest(python.slow . -m slow)
+if(PLAIT_SERVICE)
+  set_tests_properties(python.slow PROPERTIES LABELS slow RUN_SERIAL TRUE)
+endif()

@@ -1,0 +1,136 @@
+"""Lazy tensors by themselves: what they know, and what they refuse at once."""
+
+import pickle
+
+import numpy as np
+import pytest
+from oracle import BF16, F16, F32, F64
+from support import fails
+
+import plait
+
+
+def tensor(*shape, dtype=F32):
+    return plait.zeros(shape, dtype)
+
+
+X = tensor(2, 3)
+Q = tensor(4, 5, 8)
+
+
+@pytest.mark.parametrize(
+    ("build", "words"),
+    [
+        (lambda: X @ X, ["matmul", "[2, 3]", "3 and 2"]),
+        (lambda: X @ 2, ["matmul", "use mul"]),
+        (lambda: tensor(2, 1, 1) @ tensor(3, 1, 1), ["batch"]),
+        (lambda: plait.matmul(X, X.T, bias=tensor(3)), ["bias [3]", "[2, 2]"]),
+        (lambda: plait.matmul(X, X.T, split="rows"), ["split", "rows"]),
+        (lambda: plait.matmul(X, X.T, precision="f8"), ["precision"]),
+        (lambda: plait.matmul(X, X.T, alpha=np.nan), ["alpha"]),
+        (lambda: plait.matmul(X, X.T, out_dtype="i32"), ["out_dtype"]),
+        (lambda: plait.attention(Q, Q[..., :4], Q), ["head size"]),
+        (lambda: plait.attention(Q, Q, Q[:, :4]), ["number of keys"]),
+        (lambda: plait.attention(Q, Q, Q[:2]), ["number of heads"]),
+        (lambda: plait.attention(Q, Q, Q, window=2), ["window needs causal"]),
+        (lambda: plait.attention(Q, Q, Q, causal=True, window=0), ["window"]),
+        (lambda: plait.attention(Q, Q, Q, causal="left"), ["causal"]),
+        (lambda: plait.attention(Q, Q, Q, softcap=0), ["softcap"]),
+        (lambda: plait.attention(Q, Q, Q, mask=tensor(5, 5, dtype="i64")), ["mask", "i64"]),
+        (lambda: plait.attention(Q, Q, Q, mask=tensor(5, 4)), ["mask [5, 4]"]),
+        (lambda: X + tensor(2), ["add", "[2, 3]", "[2]"]),
+        (lambda: X + "one", ["one"]),
+        (lambda: X * None, ["None"]),
+        (lambda: X + [[1], [2, 3]], ["array"]),  # noqa: RUF005
+        (lambda: tensor(2, dtype="u8") + 300, ["300", "u8"]),
+        (lambda: plait.rms_norm(X, tensor(2)), ["weight"]),
+        (lambda: plait.layer_norm(X, tensor(3), eps=-1), ["eps"]),
+        (lambda: plait.softmax(X, 2), ["axis 2"]),
+        (lambda: plait.gelu(X, "fast"), ["approximate"]),
+        (lambda: plait.take(X, [0.5]), ["indices"]),
+        (lambda: plait.concat([X, X.T], 0), ["concat", "[3, 2]"]),
+        (lambda: plait.concat([], 0), ["at least one"]),
+        (lambda: plait.sum(X, (1, -1)), ["twice"]),
+        (lambda: plait.top_k(X, 4), ["k is 4"]),
+        (lambda: plait.rope(X, [0, 1]), ["odd"]),
+        (lambda: plait.rope(Q, [0, 1]), ["positions"]),
+        (lambda: plait.rope(Q, 0, frequencies=np.ones(5)), ["frequencies"]),
+        (lambda: plait.zeros((2, -1), F32), ["negative"]),
+        (lambda: plait.zeros((2**32, 2**32), F32), ["too large"]),
+        (lambda: plait.zeros((1,) * 9, F32), ["8 axes"]),
+        (lambda: plait.broadcast_to(X, (3, 3)), ["broadcast"]),
+        (lambda: X.astype("float13"), ["float13"]),
+        (lambda: X.reshape(4, -1), ["reshape"]),
+        (lambda: X.reshape(-1, -1), ["one -1"]),
+        (lambda: X.transpose(0), ["each axis"]),
+        (lambda: X[0].mT, ["2 axes"]),
+        (lambda: X[2], ["out of range"]),
+        (lambda: X[0, 0, 0], ["too many"]),
+        (lambda: X[..., ...], ["only one"]),
+        (lambda: X[::0], ["step"]),
+        (lambda: X[0.5], ["integer"]),
+        (lambda: np.asarray(X), ["run"]),
+        (lambda: bool(X), ["run"]),
+        (lambda: plait.connect("localhost:7440"), ["tcp://"]),
+        (lambda: plait.connect("tcp://127.0.0.1"), ["cannot connect"]),
+        (lambda: plait.local(workers=0), ["workers"]),
+    ],
+)
+def test_mistakes_are_named_at_once(build, words):
+    with fails("invalid", *words):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("build", "word"),
+    [
+        (lambda: plait.quantize(X, "int8"), "quantization"),
+        (lambda: plait.dequantize(X), "quantization"),
+        (lambda: plait.attention(Q, Q, Q, split="ring"), "ring"),
+        (lambda: plait.connect("tcp://127.0.0.1:1", key="client.key"), "keys"),
+        (lambda: plait.asarray(np.zeros(2, complex)), "complex128"),
+        (lambda: X[[0, 1]], "take"),
+        (lambda: X[True], "take"),
+    ],
+)
+def test_what_is_unsupported_says_so(build, word):
+    with fails("unsupported", word):
+        build()
+
+
+@pytest.mark.parametrize(
+    ("result", "dtype"),
+    [
+        (tensor(dtype=F16) * 0.5, F16),
+        (2 - tensor(dtype=BF16), BF16),
+        (X / np.sqrt(8), F32),
+        (np.float64(2) * X, F32),
+        (X * np.array(2.0), F64),
+        (tensor(dtype="i8") + 1, np.int8),
+        (tensor(dtype="i8") + 0.5, F64),
+        (tensor(dtype="u8") / 1000, F64),
+        (tensor(dtype=bool) + 1, np.int64),
+        (tensor(dtype=F16) + tensor(dtype=BF16), F32),
+        (tensor(dtype=F16) + tensor(dtype="i64"), F16),
+        (tensor(dtype="u8") + tensor(dtype="i8"), np.int16),
+        (plait.matmul(X, X.T, bias=1.0), F32),
+    ],
+)
+def test_result_dtypes(result, dtype):
+    assert result.dtype == dtype
+
+
+def test_arrays_on_the_left_give_tensors():
+    array = np.ones((2, 2), F32)
+    results = [array @ X, array[0, :1] + X, array[:, :1] - X, array[:, :1] * X, array[:, :1] / X]
+    assert [(type(result), result.shape) for result in results] == [(plait.Tensor, (2, 3))] * 5
+
+
+def test_a_tensor_describes_itself():
+    assert (X.ndim, X.size, len(X), repr(X)) == (2, 6, 2, "plait.Tensor(f32[2, 3])")
+    assert [row.shape for row in X] == [(3,), (3,)]
+
+
+def test_an_error_crosses_processes():
+    error = pickle.loads(pickle.dumps(plait.Error("lost", "it is gone")))
+    assert (error.code, str(error)) == ("lost", "it is gone")
