@@ -65,6 +65,14 @@ static double weight_roundoff(const Trial *trial) {
     return alike && dtype_size(dtype) == 2 ? float_roundoff(dtype) : 0;
 }
 
+// Terms of random signs keep the partial sums, and so their errors, far below the norm.
+static double score_tolerance(const Trial *trial) {
+    const Shape *q = &trial->kernel.operands[ATTENTION_Q].layout.shape;
+    if (trial_repeats(trial, ATTENTION_Q, 1) && trial_repeats(trial, ATTENTION_K, 1))
+        return trial_sum_tolerance(trial, q->dims[q->rank - 1], true);
+    return trial_tolerance(trial) / 4;
+}
+
 typedef struct {
     double sum;
     double magnitudes;
@@ -88,7 +96,8 @@ static void check_outputs(Trial *trial, int64_t index, const View *view) {
             columns[i].squares += term * term;
         }
     }
-    double tolerance = trial_sum_tolerance(trial, view->keys) + trial_tolerance(trial) * view->score_norm / 4;
+    double tolerance = trial_sum_tolerance(trial, view->keys, trial_repeats(trial, ATTENTION_V, 2)) +
+                       score_tolerance(trial) * view->score_norm;
     double roundoff = weight_roundoff(trial);
     // Weights far below the peak underflow: in f16 if they are rounded to it, else in f32.
     double underflow = (double)view->keys * (roundoff == float_roundoff(DTYPE_F16) ? 0x1p-24 : 1e-36);

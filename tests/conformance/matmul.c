@@ -29,7 +29,9 @@ static void check_row(Trial *trial, int64_t index, int64_t first_b_row) {
     bool biased = operand_is_present(&trial->kernel.operands[MATMUL_BIAS]);
     Row biases = biased ? trial_row(trial, MATMUL_BIAS, index) : (Row){0};
     double alpha = trial->kernel.matmul.alpha;
-    double tolerance = trial_tolerance(trial);
+    // Terms of random signs keep the partial sums, and so their errors, far below the norm.
+    bool alike = trial_repeats(trial, MATMUL_A, 1) && trial_repeats(trial, MATMUL_B, 2);
+    double tolerance = alike ? trial_sum_tolerance(trial, a.size, true) : trial_tolerance(trial);
     double lowered = precision_tolerance(&trial->kernel);
     for (int64_t n = 0; n < out.size; n++) {
         double bias = biased ? row_value(&biases, n) : 0;

@@ -3,6 +3,10 @@
 
 #include "tests/conformance/suites.h"
 
+static double row_tolerance(const Trial *trial, const Row *x) {
+    return trial_sum_tolerance(trial, x->size, x->step == 0);
+}
+
 static void check_sum(Trial *trial, int64_t index, const Row *out, const Row *x) {
     if (!dtype_is_float(x->dtype)) {
         uint64_t sum = 0;
@@ -17,12 +21,12 @@ static void check_sum(Trial *trial, int64_t index, const Row *out, const Row *x)
         sum += row_value(x, i);
         norm += fabs(row_value(x, i));
     }
-    trial_expect(trial, ROWS_OUT, index, out, 0, sum, trial_sum_tolerance(trial, x->size) * norm);
+    trial_expect(trial, ROWS_OUT, index, out, 0, sum, row_tolerance(trial, x) * norm);
 }
 
 static void check_softmax(Trial *trial, int64_t index, const Row *out, const Row *x) {
     bool merging = trial->kernel.rows.function == ROWS_MERGE_WEIGHTS;
-    double tolerance = trial_sum_tolerance(trial, x->size);
+    double tolerance = row_tolerance(trial, x);
     double peak = -INFINITY;
     for (int64_t i = 0; i < x->size && !isnan(peak); i++)
         peak = row_value(x, i) <= peak ? peak : row_value(x, i);
@@ -57,7 +61,7 @@ static void check_norm(Trial *trial, int64_t index, const Row *out, const Row *x
     for (int64_t i = 0; i < x->size; i++)
         variance += (row_value(x, i) - mean) * (row_value(x, i) - mean);
     double deviation = sqrt(variance / (double)x->size + trial->kernel.rows.epsilon);
-    double tolerance = trial_sum_tolerance(trial, x->size);
+    double tolerance = row_tolerance(trial, x);
     // The mean's error shows once. Subtracting squares instead would show it squared.
     double mean_norm = centred ? 1 + fabs(mean) / deviation : 0;
     for (int64_t i = 0; i < x->size; i++) {

@@ -212,9 +212,14 @@ double trial_tolerance(const Trial *trial) {
     return 32 * float_roundoff(arithmetic); // 1.9e-6 or 3.6e-15
 }
 
-// Rounding errors add up like a random walk, in the f64 oracle too.
-double trial_sum_tolerance(const Trial *trial, int64_t terms) {
-    return trial_tolerance(trial) * (1 + sqrt((double)terms) / 32);
+// Rounding errors add up like a random walk, in the f64 oracle too. Those of equal terms all lean one way.
+double trial_sum_tolerance(const Trial *trial, int64_t terms, bool terms_are_equal) {
+    return trial_tolerance(trial) * (1 + (terms_are_equal ? (double)terms / 64 : sqrt((double)terms) / 32));
+}
+
+bool trial_repeats(const Trial *trial, int operand, int axis) {
+    const Layout *layout = &trial->kernel.operands[operand].layout;
+    return layout->strides[layout->shape.rank - axis] == 0;
 }
 
 void trial_expect(Trial *trial, int operand, int64_t row_index, const Row *row, int64_t column, double value,

@@ -74,7 +74,10 @@ void trial_run_failing(Trial *trial, ErrorCode code);
 double trial_tolerance(const Trial *trial);
 
 // The tolerance for a result that sums this many terms.
-double trial_sum_tolerance(const Trial *trial, int64_t terms);
+double trial_sum_tolerance(const Trial *trial, int64_t terms, bool terms_are_equal);
+
+// Whether an operand is broadcast along an axis, counted from the end: 1 is the last.
+bool trial_repeats(const Trial *trial, int operand, int axis);
 
 // A float output must be the rounding, to its dtype, of a number within `slack` of `value`. So the tolerance
 // covers the arithmetic alone, and a half that was rounded twice does not pass.

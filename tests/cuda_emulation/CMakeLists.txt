@@ -1,0 +1,70 @@
+# The CUDA and NCCL modules, from their real sources, on an emulated GPU. See README.md.
+if(NOT CMAKE_SYSTEM_NAME STREQUAL Linux OR NOT PLAIT_SERVICE)
+  return()
+endif()
+enable_language(CXX)
+
+set(modules ${PROJECT_BINARY_DIR}/lib/emulated)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${modules})
+# First on the path, so that include/backends/cuda/ptx.cuh hides the real one.
+include_directories(BEFORE include)
+
+file(GLOB sources CONFIGURE_DEPENDS emulator/*.c)
+add_library(cuda_emulator SHARED ${sources})
+set_target_properties(cuda_emulator PROPERTIES C_VISIBILITY_PRESET default)
+target_link_libraries(cuda_emulator PRIVATE plait_core Threads::Threads m)
+# A shadow stack cannot follow fibers.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  target_compile_options(cuda_emulator PRIVATE -fcf-protection=none)
+endif()
+
+file(GLOB hosts CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cuda/*.c)
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/backends/cuda/*.cu)
+list(FILTER hosts EXCLUDE REGEX "/attention_hopper[^/]*$")
+list(FILTER kernels EXCLUDE REGEX "/attention_hopper[^/]*$")
+set(kernel_options -std=c++20 -O1 -fno-exceptions -fno-strict-aliasing -Wall -Wno-unknown-pragmas
+  -Wno-deprecated-enum-enum-conversion
+  -include ${CMAKE_CURRENT_SOURCE_DIR}/include/intrinsics.cuh)
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${kernel_options}")
+
+add_library(emulated_cuda MODULE ${hosts} ${kernels})
+if(EXISTS ${PROJECT_SOURCE_DIR}/backends/cuda/attention_hopper.h)
+  target_sources(emulated_cuda PRIVATE no_hopper.c)
+endif()
+add_library(emulated_nccl MODULE ${PROJECT_SOURCE_DIR}/collectives/nccl.c)
+foreach(name cuda nccl)
+  target_link_libraries(emulated_${name} PRIVATE cuda_emulator plait_core Threads::Threads)
+  set_target_properties(emulated_${name} PROPERTIES OUTPUT_NAME plait_${name} CXX_VISIBILITY_PRESET hidden)
+  target_link_options(emulated_${name} PRIVATE LINKER:--no-undefined)
+endforeach()
+
+# on_emulation(TEST [VARIABLE=value...]) points a registered test at the emulated modules.
+function(on_emulation test)
+  set_tests_properties(${test} PROPERTIES ENVIRONMENT "PLAIT_MODULE_PATH=${modules};${ARGN}" TIMEOUT 900)
+endfunction()
+
+add_test(NAME cuda_emulated.conformance COMMAND conformance --device cuda --small --cases 100)
+on_emulation(cuda_emulated.conformance)
+add_test(NAME cuda_emulated.conformance_reversed COMMAND conformance --device cuda:1 --small --cases 100 --seed 2)
+on_emulation(cuda_emulated.conformance_reversed EMULATED_REVERSE=1 EMULATED_GPUS=2)
+
+foreach(ranks 1 3)
+  add_test(NAME cuda_emulated.nccl_${ranks} COMMAND nccl_collectives)
+  on_emulation(cuda_emulated.nccl_${ranks} EMULATED_GPUS=${ranks})
+endforeach()
+mpi_collectives_test(cuda_emulated.staged 3 --staged cuda,cpu)
+on_emulation(cuda_emulated.staged)
+
+plait_pytest(cuda_emulated.teams test_emulated_teams.py)
+
+set(python ${PROJECT_SOURCE_DIR}/tests/python)
+set(properties ../python/test_products.py ${python}/test_ops.py ${python}/test_updates.py)
+set(five_gpus PLAIT_TEST_DEVICE=cuda EMULATED_GPUS=5 EMULATED_GPU_MIB=128)
+plait_pytest(cuda_emulated.properties ${properties})
+on_emulation(cuda_emulated.properties ${five_gpus} PLAIT_TEST_EFFORT=0.1)
+
+plait_pytest(cuda_emulated.properties_full ${properties})
+on_emulation(cuda_emulated.properties_full ${five_gpus} EMULATED_REVERSE=1)
+add_test(NAME cuda_emulated.conformance_full COMMAND conformance --device cuda --seed 3)
+on_emulation(cuda_emulated.conformance_full)
+set_tests_properties(cuda_emulated.properties_full cuda_emulated.conformance_full PROPERTIES LABELS slow)

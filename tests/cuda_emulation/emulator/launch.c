@@ -1,0 +1,96 @@
+// Launches: checked against an A100's limits at once, and run later with a copy of their argument.
+#include <stdalign.h>
+#include <string.h>
+
+#include "tests/cuda_emulation/emulator/devices.h"
+#include "tests/cuda_emulation/emulator/grid.h"
+#include "tests/cuda_emulation/emulator/memory.h"
+#include "tests/cuda_emulation/emulator/streams.h"
+
+enum {
+    MAX_KERNELS = 1024,
+    MAX_ARGUMENT_BYTES = 4096,
+    MAX_GRID_HEIGHT = 65535,
+    MAX_BLOCK_DEPTH = 64,
+};
+
+typedef struct {
+    const void *kernel;
+    EmulatedCall call;
+    size_t argument_size;
+    size_t shared_limit;
+} Registration;
+
+typedef struct {
+    Grid grid;
+    alignas(max_align_t) char argument[];
+} Launch;
+
+static Registration registrations[MAX_KERNELS];
+static int registration_count;
+
+static Registration *find(const void *kernel) {
+    for (int i = 0; i < registration_count; i++) {
+        if (registrations[i].kernel == kernel)
+            return &registrations[i];
+    }
+    return NULL;
+}
+
+void emulation_register(const void *kernel, EmulatedCall call, size_t argument_size) {
+    LOCKED;
+    if (find(kernel))
+        return;
+    if (registration_count == MAX_KERNELS || argument_size > MAX_ARGUMENT_BYTES)
+        emulation_fault("there is no room for a kernel with an argument of %zu bytes", argument_size);
+    registrations[registration_count++] = (Registration){kernel, call, argument_size, SHARED_BYTES_DEFAULT};
+}
+
+cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value) {
+    LOCKED;
+    Registration *registration = find(kernel);
+    if (!registration)
+        return remember(cudaErrorInvalidDeviceFunction);
+    if (attribute != cudaFuncAttributeMaxDynamicSharedMemorySize || value < 0 || value > SHARED_BYTES_LIMIT)
+        return remember(cudaErrorInvalidValue);
+    registration->shared_limit = (size_t)value;
+    return cudaSuccess;
+}
+
+static bool run_launch(void *data) {
+    grid_run(&((Launch *)data)->grid);
+    return true;
+}
+
+static bool is_launchable(dim3 blocks, dim3 threads) {
+    uint64_t count = (uint64_t)threads.x * threads.y * threads.z;
+    return count > 0 && count <= MAX_BLOCK_THREADS && threads.z <= MAX_BLOCK_DEPTH && blocks.x > 0 &&
+           blocks.x <= INT32_MAX && blocks.y > 0 && blocks.y <= MAX_GRID_HEIGHT && blocks.z > 0 &&
+           blocks.z <= MAX_GRID_HEIGHT;
+}
+
+cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *kernel, void **arguments) {
+    LOCKED;
+    const Registration *registration = find(kernel);
+    if (!registration)
+        return remember(cudaErrorInvalidDeviceFunction);
+    if (!is_launchable(config->gridDim, config->blockDim))
+        return remember(cudaErrorInvalidConfiguration);
+    // The only attribute here is for clusters, which compute capability 8.0 lacks.
+    if (config->dynamicSmemBytes > registration->shared_limit || config->numAttrs > 0)
+        return remember(cudaErrorInvalidValue);
+    cudaError_t status = stream_check(config->stream);
+    if (status != cudaSuccess)
+        return status;
+    Launch *launch = must_allocate(sizeof *launch + registration->argument_size);
+    memcpy(launch->argument, arguments[0], registration->argument_size);
+    launch->grid = (Grid){kernel,
+                          registration->call,
+                          launch->argument,
+                          config->gridDim,
+                          config->blockDim,
+                          config->dynamicSmemBytes,
+                          setting("EMULATED_REVERSE", 0) != 0};
+    stream_queue_take(config->stream, run_launch, launch);
+    return cudaSuccess;
+}
