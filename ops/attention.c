@@ -29,6 +29,11 @@ enum {
     TOP_LEFT
 };
 
+// What the softmax costs beside the two products, roughly.
+enum {
+    OPERATIONS_PER_SCORE = 24
+};
+
 static const char *const alignments[] = {"none", "bottom_right", "top_left", NULL};
 static const char *const splits[] = {"auto", "batch", "heads", "queries", "keys", "ring", NULL};
 
@@ -160,7 +165,7 @@ static void cost(const Node *node, const Box *box, Cost *cost) {
     AttentionParameters given = parameters(node, box);
     double queries = (double)box->shape.dims[box->shape.rank - 2];
     double keys = (double)box->shape.dims[box->shape.rank - 1];
-    cost->operations *= 2 * (double)(back(node, Q, 1) + back(node, V, 1));
+    cost->operations *= 2 * (double)(back(node, Q, 1) + back(node, V, 1)) + OPERATIONS_PER_SCORE;
     if (!given.causal || cost->operations == 0)
         return;
     double visible = pairs_up_to((double)given.diagonal, queries, keys);

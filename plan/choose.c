@@ -22,8 +22,7 @@ typedef struct {
 typedef struct {
     Draft *draft;
     const Node *node;
-    Candidate best;
-    Candidate second;
+    Candidate ranking[1 + RUNNERS_UP];
 } Search;
 
 static bool beats(const Search *search, const Candidate *candidate, const Candidate *other) {
@@ -42,6 +41,18 @@ static bool cut_alike(const Choice *a, const Choice *b) {
     return are_plain_cuts ? a->label == b->label : a->kind == b->kind;
 }
 
+// It takes the place of one that cuts alike, or of the last, and rises as far as it beats the others.
+static void rank_candidate(Search *search, const Candidate *candidate) {
+    int place = 0;
+    while (place < RUNNERS_UP && !cut_alike(&candidate->choice, &search->ranking[place].choice))
+        place++;
+    if (!beats(search, candidate, &search->ranking[place]))
+        return;
+    for (; place > 0 && beats(search, candidate, &search->ranking[place - 1]); place--)
+        search->ranking[place] = search->ranking[place - 1];
+    search->ranking[place] = *candidate;
+}
+
 static void consider(Search *search, Choice choice) {
     Draft *draft = search->draft;
     const Node *node = search->node;
@@ -55,13 +66,7 @@ static void consider(Search *search, Choice choice) {
     if (choice.kind == CHOICE_REPLICATED)
         candidate.seconds -=
             link_seconds(&draft->cluster->between_workers, node_output_bytes(node, false)) / 2;
-    bool is_like_best = cut_alike(&choice, &search->best.choice);
-    if (beats(search, &candidate, &search->best)) {
-        search->second = is_like_best ? search->second : search->best;
-        search->best = candidate;
-    } else if (!is_like_best && beats(search, &candidate, &search->second)) {
-        search->second = candidate;
-    }
+    rank_candidate(search, &candidate);
 }
 
 static bool is_allowed(const Node *node, const char *split) {
@@ -130,16 +135,19 @@ static void consider_all(Search *search) {
     }
     // A ring does more kernels and merges than a cut of the same label, so it is chosen only for its memory.
     if (node->has_ring && shards_width(draft, node) > 1 && is_allowed(node, "ring") &&
-        (node->forced_split || draft->is_frugal || search->best.load > 1))
+        (node->forced_split || draft->is_frugal || search->ranking[0].load > 1))
         consider(search, (Choice){CHOICE_RING, .label = labels - 2, .second_label = labels - 1});
 }
 
-Choice choose_sharding(Draft *draft, const Node *node, RunnerUp *runner_up) {
+Choice choose_sharding(Draft *draft, const Node *node, RunnersUp *runners_up) {
     Search search = {draft, node};
     if (draft->cluster->count > 1)
         consider_all(&search);
-    *runner_up = (RunnerUp){search.second.choice, search.second.seconds - search.best.seconds};
-    if (search.best.choice.kind == CHOICE_OPEN)
-        return (Choice){CHOICE_SINGLE, .worker = draft->members[0]};
-    return search.best.choice;
+    const Candidate *best = &search.ranking[0];
+    for (int i = 0; i < RUNNERS_UP; i++) {
+        runners_up->choices[i] = best[1 + i].choice;
+        runners_up->extra_seconds[i] = best[1 + i].seconds - best->seconds;
+    }
+    return best->choice.kind == CHOICE_OPEN ? (Choice){CHOICE_SINGLE, .worker = draft->members[0]}
+                                            : best->choice;
 }

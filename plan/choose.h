@@ -3,5 +3,4 @@
 
 #include "plan/estimate.h"
 
-// `runner_up` is the best of those that cut differently.
-Choice choose_sharding(Draft *draft, const Node *node, RunnerUp *runner_up);
+Choice choose_sharding(Draft *draft, const Node *node, RunnersUp *runners_up);

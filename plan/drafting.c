@@ -87,14 +87,14 @@ static NeedList settle_choice(Draft *draft, const Node *node, Choice *choice) {
     NeedList shards = shards_of_choice(draft, node, choice);
     if (shards.count > 0 && !draft->request->explain)
         return shards;
-    RunnerUp *runner_up = &draft->plan->runners_up[draft->node];
-    Choice best = choose_sharding(draft, node, runner_up);
+    RunnersUp *runners_up = &draft->plan->runners_up[draft->node];
+    Choice best = choose_sharding(draft, node, runners_up);
     if (shards.count == 0) {
         *choice = best;
         return shards_of_choice(draft, node, choice);
     }
     if (memcmp(&best, choice, sizeof best) != 0)
-        *runner_up = (RunnerUp){best, -runner_up->extra_seconds};
+        *runners_up = (RunnersUp){{best}};
     return shards;
 }
 
@@ -199,7 +199,7 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
     plan->strategy.choices = strategy->choices ? arena_copy(&plan->arena, strategy->choices,
                                                             (size_t)graph->nodes.count * sizeof(Choice))
                                                : ARENA_NEW(&plan->arena, Choice, graph->nodes.count);
-    plan->runners_up = ARENA_NEW(&plan->arena, RunnerUp, graph->nodes.count);
+    plan->runners_up = ARENA_NEW(&plan->arena, RunnersUp, graph->nodes.count);
     plan->inputs = ARENA_NEW(&plan->arena, PlannedInput, plan->input_count);
     plan->outputs = ARENA_NEW(&plan->arena, PlannedOutput, request->output_count);
 

@@ -90,11 +90,11 @@ void explain_node(Draft *draft, const Node *node, const Choice *choice, const Ne
                  bytes_text((int64_t)fmin(estimate->bytes, TENSOR_MAX_BYTES)).chars);
     if (is_cut)
         explain_shards(plan, node, choice, shards);
-    const RunnerUp *second = &plan->runners_up[draft->node];
-    if (second->choice.kind != CHOICE_OPEN) {
-        NeedList others = shards_of_choice(draft, node, &second->choice);
-        explain_line(plan, "  runner-up: %s, about %s", choice_text(node, &second->choice).chars,
-                     seconds_text(estimate_sharding(draft, node, &second->choice, &others).seconds).chars);
+    const Choice *second = &plan->runners_up[draft->node].choices[0];
+    if (second->kind != CHOICE_OPEN) {
+        NeedList others = shards_of_choice(draft, node, second);
+        explain_line(plan, "  runner-up: %s, about %s", choice_text(node, second).chars,
+                     seconds_text(estimate_sharding(draft, node, second, &others).seconds).chars);
     }
 }
 

@@ -5,10 +5,11 @@
 #include "plan/merge.h"
 
 // A tile should stay in a CPU's cache, and still be worth a launch on a GPU.
-static const int64_t least_tile_bytes = 1 << 20;
+static const int64_t usual_tile_bytes = 1 << 20;
 static const double least_tile_seconds = 200e-6;
 enum {
     MOST_TILES = 1024,
+    FRUGAL_TILES_IN_MEMORY = 16,
     TILE_ALIGNMENT = 64
 };
 
@@ -30,7 +31,7 @@ const Node *fuse_find_reader(const Draft *draft, const Node *node) {
     const Port *made = &node->outputs[0];
     const Node *reader = draft->values[made->value].reader;
     if (node->output_count > 1 || draft->values[made->value].uses != 1 || !reader || !reader->op->merge ||
-        tensor_type_bytes(&made->type) < 2 * least_tile_bytes)
+        (tensor_type_bytes(&made->type) < 2 * usual_tile_bytes && !draft->is_frugal))
         return NULL;
     int axis = merged_axis(reader);
     if (axis < 0 || made->axes[axis].divisor != 1)
@@ -44,7 +45,11 @@ static int64_t tile_length(const Draft *draft, const Node *node, const Need *sha
     Box made = port_box(&node->outputs[0], &shard->box);
     double seconds =
         work_seconds(&draft->cluster->workers[shard->worker], node, node_cost(node, &shard->box));
-    int64_t tiles = box_count(&made) * dtype_size(node->outputs[0].type.dtype) / least_tile_bytes;
+    int64_t tile_bytes = usual_tile_bytes;
+    if (draft->is_frugal)
+        tile_bytes = clamp_i64((int64_t)draft_memory_left(draft, shard->worker) / FRUGAL_TILES_IN_MEMORY, 1,
+                               tile_bytes);
+    int64_t tiles = box_count(&made) * dtype_size(node->outputs[0].type.dtype) / tile_bytes;
     if (!draft->is_frugal && seconds < least_tile_seconds * (double)tiles)
         tiles = max_i64((int64_t)(seconds / least_tile_seconds), min_i64(tiles, 8));
     int64_t length = divide_up(made.shape.dims[axis], clamp_i64(tiles, 1, MOST_TILES));
@@ -57,8 +62,10 @@ static void fuse_shard(Draft *draft, const Task *maker, int worker, const Task *
     int axis = merged_axis(reading->node);
     int label = port->axes[axis].label;
     int64_t length = tile_length(draft, maker->node, &(Need){worker, maker->box}, reading->node);
-    // The last tile takes the rest, so that it is never too short for the reader.
-    Accumulator accumulator = {reading, worker, max_i64(maker->box.shape.dims[label] / length, 1)};
+    // What is left over joins the last tile if it is too short for the reader.
+    int64_t total = maker->box.shape.dims[label];
+    Accumulator accumulator = {reading, worker,
+                               total / length + (total % length >= reading->node->labels[axis].least)};
     for (int64_t start = maker->box.start[label]; accumulator.parts_left > 0; start += length) {
         Box box = maker->box;
         box_set_range(&box, label, start,

@@ -96,37 +96,48 @@ static void try_widths(Search *search) {
     }
 }
 
-// The untried node whose runner-up is closest; -1 if none is close.
-static int next_closest(const Plan *plan, int nodes, const bool *was_tried) {
-    int closest = -1;
-    for (int node = 0; node < nodes; node++) {
-        const RunnerUp *second = &plan->runners_up[node];
-        if (!was_tried[node] && second->choice.kind != CHOICE_OPEN &&
-            second->extra_seconds < plan->seconds / 2 &&
-            (closest < 0 || second->extra_seconds < plan->runners_up[closest].extra_seconds))
-            closest = node;
-    }
-    return closest;
+// A runner-up of the first draft, in place of its choice at that node.
+typedef struct {
+    int node;
+    Choice choice;
+    double extra_seconds;
+} SecondThought;
+
+static int compare_thoughts(const void *a, const void *b) {
+    const SecondThought *first = a;
+    const SecondThought *second = b;
+    if (first->extra_seconds != second->extra_seconds)
+        return first->extra_seconds < second->extra_seconds ? -1 : 1;
+    return first->node != second->node ? first->node - second->node
+                                       : memcmp(&first->choice, &second->choice, sizeof(Choice));
 }
 
 static void think_again(Search *search) {
     int nodes = search->request->graph->nodes.count;
     int64_t tries = min_i64(SECOND_THOUGHTS_BUDGET / ((int64_t)nodes * search->request->cluster->count + 1),
                             MOST_SECOND_THOUGHTS);
+    if (search->has_failed || nodes < 2 || tries == 0)
+        return;
     Arena arena = {0};
-    bool *was_tried = ARENA_NEW(&arena, bool, nodes);
+    LIST(SecondThought) thoughts = {0};
+    for (int i = 0; i < nodes * RUNNERS_UP; i++) {
+        const RunnersUp *others = &search->best->runners_up[i / RUNNERS_UP];
+        SecondThought thought = {i / RUNNERS_UP, others->choices[i % RUNNERS_UP],
+                                 others->extra_seconds[i % RUNNERS_UP]};
+        if (thought.choice.kind != CHOICE_OPEN)
+            LIST_APPEND(&arena, &thoughts, thought);
+    }
+    if (thoughts.count > 0)
+        qsort(thoughts.items, (size_t)thoughts.count, sizeof(SecondThought), compare_thoughts);
     Choice *choices = ARENA_NEW(&arena, Choice, nodes);
-    for (; nodes > 1 && tries > 0 && !search->has_failed && !arena.failed; tries--) {
-        const Plan *best = search->best;
-        int node = next_closest(best, nodes, was_tried);
-        if (node < 0)
-            break;
-        was_tried[node] = true;
+    for (int i = 0; choices && i < min_i64(tries, thoughts.count); i++) {
+        Strategy strategy = search->best->strategy;
+        int node = thoughts.items[i].node;
         memset(choices, 0, (size_t)nodes * sizeof(Choice));
-        memcpy(choices, best->strategy.choices, (size_t)node * sizeof(Choice));
-        choices[node] = best->runners_up[node].choice;
-        try_strategy(search, &(Strategy){best->strategy.width, best->strategy.is_frugal, choices},
-                     worthwhile_gain);
+        memcpy(choices, strategy.choices, (size_t)node * sizeof(Choice));
+        choices[node] = thoughts.items[i].choice;
+        strategy.choices = choices;
+        try_strategy(search, &strategy, worthwhile_gain);
     }
     arena_release(&arena);
 }

@@ -80,11 +80,15 @@ typedef struct {
     Choice *choices; // one for each node
 } Strategy;
 
-// The second best choice for a node; open if there was none.
+enum {
+    RUNNERS_UP = 3
+};
+
+// The next best choices for a node, each a different kind of cut, in order; open where there are no more.
 typedef struct {
-    Choice choice;
-    double extra_seconds; // at that node
-} RunnerUp;
+    Choice choices[RUNNERS_UP];
+    double extra_seconds[RUNNERS_UP]; // at that node
+} RunnersUp;
 
 typedef struct {
     const Graph *graph;
@@ -140,7 +144,7 @@ typedef struct {
     int worker_count;
     Program *programs; // by rank; without steps for a worker that has no part
     Strategy strategy;
-    RunnerUp *runners_up; // by node
+    RunnersUp *runners_up; // by node
     PlannedInput *inputs;
     int input_count;
     PlannedOutput *outputs;

@@ -1,101 +1,142 @@
+// The largest temporaries choose first, so that a small one never takes a buffer that a large one will need.
 #include "plan/slots.h"
+
+#include <stdlib.h>
 
 #include "core/numbers.h"
 
+enum {
+    WORD_BITS = 64
+};
+
+// A slot as it was drafted, and the steps during which it is in use.
 typedef struct {
-    Draft *draft;
-    Program *program;
-    const Slot *drafted; // the slots before renumbering
-    int *last_step;      // by drafted slot
-    int *assigned;       // by drafted slot: 1 + its new number, or 0
-    int *busy_until;     // by new slot: the last step that uses it so far
-    int step;
-} Assignment;
+    Slot slot;
+    bool is_used;
+    int first;
+    int last;
+    int number; // after the assignment
+} Life;
 
-typedef void Visitor(Assignment *assignment, int *slot);
+typedef void Visitor(Life *lives, int *slot, int first, int last);
 
-static void visit_slots(Assignment *assignment, Visitor *visit) {
-    for (assignment->step = 0; assignment->step < assignment->program->steps.count; assignment->step++) {
-        Step *step = &assignment->program->steps.items[assignment->step];
+static void visit_slots(Program *program, Life *lives, Visitor *visit) {
+    for (int index = 0; index < program->steps.count; index++) {
+        Step *step = &program->steps.items[index];
         if (step->kind == STEP_KERNEL) {
             for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
                 if (operand_is_present(&step->kernel->operands[i]))
-                    visit(assignment, &step->kernel->operands[i].slot);
+                    visit(lives, &step->kernel->operands[i].slot, index, index);
             }
         } else if (step->kind == STEP_EXCHANGE) {
             for (int i = 0; i < step->transfers.count; i++)
-                visit(assignment, &step->transfers.items[i].slot);
+                visit(lives, &step->transfers.items[i].slot, index, index + step->overlapped);
         } else {
-            visit(assignment, &step->shipment->slot);
+            visit(lives, &step->shipment->slot, index, index);
         }
     }
 }
 
-static void note_use(Assignment *assignment,
-                     int *slot) { // NOLINT(readability-non-const-parameter): a Visitor
-    int last = assignment->step + assignment->program->steps.items[assignment->step].overlapped;
-    assignment->last_step[*slot] = (int)max_i64(assignment->last_step[*slot], last);
+// NOLINTNEXTLINE(readability-non-const-parameter): it is a Visitor
+static void note_use(Life *lives, int *slot, int first, int last) {
+    Life *life = &lives[*slot];
+    life->first = life->is_used ? life->first : first;
+    life->last = (int)max_i64(life->last, last);
+    life->is_used = true;
 }
 
-// The smallest idle temporary that is large enough, else the largest; -1 if none is idle.
-static int find_idle(const Assignment *assignment, int64_t bytes) {
-    const Slot *slots = assignment->program->slots.items;
-    int best = -1;
-    for (int i = 0; i < assignment->program->slots.count; i++) {
-        if (slots[i].role != SLOT_TEMPORARY || assignment->busy_until[i] >= assignment->step)
+static void renumber(Life *lives, int *slot, int first, int last) {
+    (void)first;
+    (void)last;
+    *slot = lives[*slot].number;
+}
+
+static int larger_first(const void *a, const void *b) {
+    const Life *first = *(Life *const *)a;
+    const Life *second = *(Life *const *)b;
+    if (first->slot.bytes != second->slot.bytes)
+        return first->slot.bytes > second->slot.bytes ? -1 : 1;
+    return first < second ? -1 : 1;
+}
+
+// The bits of one word of a calendar, which has a bit for each step, that a life takes up.
+static uint64_t days_in_word(const Life *life, int word) {
+    uint64_t from_first =
+        word == life->first / WORD_BITS ? UINT64_MAX << life->first % WORD_BITS : UINT64_MAX;
+    uint64_t to_last =
+        word == life->last / WORD_BITS ? UINT64_MAX >> (WORD_BITS - 1 - life->last % WORD_BITS) : UINT64_MAX;
+    return from_first & to_last;
+}
+
+static bool try_to_book(uint64_t *calendar, const Life *life) {
+    for (int word = life->first / WORD_BITS; word <= life->last / WORD_BITS; word++) {
+        if (calendar[word] & days_in_word(life, word))
+            return false;
+    }
+    for (int word = life->first / WORD_BITS; word <= life->last / WORD_BITS; word++)
+        calendar[word] |= days_in_word(life, word);
+    return true;
+}
+
+// The shared slots come first in the program, each with its calendar.
+static void share_temporaries(Arena *arena, Program *program, Life **temporaries, int count) {
+    LIST(uint64_t *) calendars = {0};
+    qsort(temporaries, (size_t)count, sizeof(Life *), larger_first);
+    for (int i = 0; i < count; i++) {
+        Life *life = temporaries[i];
+        while (life->number < calendars.count && !try_to_book(calendars.items[life->number], life))
+            life->number++;
+        if (life->number < calendars.count)
             continue;
-        if (best < 0 ||
-            (slots[best].bytes < bytes ? slots[i].bytes > slots[best].bytes
-                                       : slots[i].bytes >= bytes && slots[i].bytes < slots[best].bytes))
-            best = i;
+        uint64_t *calendar = ARENA_NEW(arena, uint64_t, program->steps.count / WORD_BITS + 1);
+        LIST_APPEND(arena, &calendars, calendar);
+        if (arena->failed)
+            return;
+        try_to_book(calendar, life);
+        program->slots.items[program->slots.count++] = life->slot;
     }
-    return best;
 }
 
-static void assign(Assignment *assignment, int *slot) {
-    Program *program = assignment->program;
-    if (assignment->assigned[*slot] == 0) {
-        const Slot *wanted = &assignment->drafted[*slot];
-        int index = wanted->role == SLOT_TEMPORARY ? find_idle(assignment, wanted->bytes) : -1;
-        if (index < 0) {
-            index = program->slots.count++;
-            program->slots.items[index] = *wanted;
+// Returns the lives, by drafted slot; NULL if the arena fails.
+static Life *assign_program(Arena *arena, Program *program) {
+    int count = program->slots.count;
+    Life *lives = ARENA_NEW(arena, Life, count);
+    Life **temporaries = ARENA_NEW(arena, Life *, count);
+    if (!lives || !temporaries)
+        return NULL;
+    visit_slots(program, lives, note_use);
+    int temporary_count = 0;
+    for (int i = 0; i < count; i++) {
+        lives[i].slot = program->slots.items[i];
+        if (lives[i].is_used && lives[i].slot.role == SLOT_TEMPORARY)
+            temporaries[temporary_count++] = &lives[i];
+    }
+    program->slots.count = 0;
+    share_temporaries(arena, program, temporaries, temporary_count);
+    for (int i = 0; i < count; i++) {
+        if (lives[i].is_used && lives[i].slot.role != SLOT_TEMPORARY) {
+            lives[i].number = program->slots.count++;
+            program->slots.items[lives[i].number] = lives[i].slot;
         }
-        program->slots.items[index].bytes = max_i64(program->slots.items[index].bytes, wanted->bytes);
-        assignment->busy_until[index] = assignment->last_step[*slot];
-        assignment->assigned[*slot] = index + 1;
     }
-    *slot = assignment->assigned[*slot] - 1;
+    visit_slots(program, lives, renumber);
+    return lives;
 }
 
-static void renumber_pieces(Placement *pieces, int *const *assigned) {
+static void renumber_pieces(Placement *pieces, Life *const *lives) {
     for (int i = 0; i < pieces->count; i++)
-        pieces->items[i].slot = assigned[pieces->items[i].worker][pieces->items[i].slot] - 1;
+        pieces->items[i].slot = lives[pieces->items[i].worker][pieces->items[i].slot].number;
 }
 
 void slots_assign(Draft *draft) {
     Plan *plan = draft->plan;
-    int **assigned = ARENA_NEW(&draft->scratch, int *, plan->worker_count);
-    for (int worker = 0; worker < plan->worker_count; worker++) {
-        Program *program = &plan->programs[worker];
-        int count = program->slots.count;
-        Assignment assignment = {
-            .draft = draft,
-            .program = program,
-            .drafted = arena_copy(&draft->scratch, program->slots.items, (size_t)count * sizeof(Slot)),
-            .last_step = ARENA_NEW(&draft->scratch, int, count),
-            .assigned = ARENA_NEW(&draft->scratch, int, count),
-            .busy_until = ARENA_NEW(&draft->scratch, int, count),
-        };
-        if (draft_failed(draft))
-            return;
-        program->slots.count = 0;
-        visit_slots(&assignment, note_use);
-        visit_slots(&assignment, assign);
-        assigned[worker] = assignment.assigned;
-    }
+    Life **lives = ARENA_NEW(&draft->scratch, Life *, plan->worker_count);
+    for (int worker = 0; lives && worker < plan->worker_count; worker++)
+        lives[worker] = assign_program(&draft->scratch, &plan->programs[worker]);
+    if (draft_failed(draft))
+        return;
     for (int i = 0; i < plan->input_count; i++)
-        renumber_pieces(&plan->inputs[i].pieces, assigned);
+        renumber_pieces(&plan->inputs[i].pieces, lives);
     for (int i = 0; i < draft->request->output_count; i++)
-        renumber_pieces(&plan->outputs[i].kept, assigned);
+        renumber_pieces(&plan->outputs[i].kept, lives);
 }

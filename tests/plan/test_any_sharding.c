@@ -97,7 +97,7 @@ static bool is_safe(const Node *node, bool inputs_are_exact) {
         return false;
     if (strcmp(name, "take") == 0)
         return node->inputs[1].value < INPUTS && node->space.dims[node->space.rank - 1] >= 4;
-    return inputs_are_exact || !is_one_of(name, " top_k div rms_norm layer_norm ");
+    return inputs_are_exact || !is_one_of(name, " top_k div rms_norm layer_norm attention ");
 }
 
 static bool try_node(Case *test, const Op *op) {

@@ -155,6 +155,120 @@ static void what_fits_only_sharded_is_sharded_or_refused(void **state) {
     check_and_close(&scene, scene_plan(&scene, NULL));
 }
 
+static void a_piece_is_capped_by_its_workers_memory(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 9);
+    scene_output(&scene, scene_node(&scene, "relu", matrix(&scene, 100, 100, false), -1, -1, NULL), false);
+    scene.workers[0].memory_free = 40000;
+    scene.workers[1].memory_free = 140000;
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_in_range(program_new_bytes(&plan->programs[0]), 30000, 40000);
+    check_and_close(&scene, plan);
+}
+
+static void many_weights_are_spread_when_they_fit_nowhere_else(void **state) {
+    (void)state;
+    enum {
+        LAYERS = 12,
+        SIDE = 120,
+        WEIGHT_BYTES = SIDE * SIDE * 8
+    };
+    Scene scene;
+    scene_open(&scene, 3, 10);
+    int value = matrix(&scene, 2, SIDE, false);
+    for (int i = 0; i < LAYERS; i++)
+        matrix(&scene, SIDE, SIDE, true);
+    for (int i = 0; i < LAYERS; i++)
+        value = scene_node(&scene, "matmul", value, 1 + i, -1, NULL);
+    scene_output(&scene, value, false);
+    for (int i = 0; i < 3; i++)
+        scene.workers[i].memory_free = LAYERS * WEIGHT_BYTES / 3 + WEIGHT_BYTES / 4;
+    check_and_close(&scene, scene_plan(&scene, NULL));
+}
+
+static void a_search_never_stores_the_whole_product(void **state) {
+    (void)state;
+    enum {
+        QUERIES = 64,
+        ENTRIES = 20000
+    };
+    for (int workers = 1; workers <= 3; workers++) {
+        for (int along_queries = 0; along_queries < 2; along_queries++) {
+            Scene scene;
+            scene_open(&scene, workers, 11);
+            int queries = matrix(&scene, QUERIES, 4, false);
+            int table = matrix(&scene, 4, ENTRIES, true);
+            Setting forced = split(along_queries ? "m" : "n");
+            Setting k = {"k", SETTING_INTEGER, .integer = 70};
+            int best = scene_node(&scene, "top_k", scene_node(&scene, "matmul", queries, table, -1, &forced),
+                                  -1, -1, &k);
+            scene_output(&scene, best, false);
+            scene_output(&scene, best + 1, false);
+            Plan *plan = scene_plan(&scene, NULL);
+            assert_true(program_new_bytes(&plan->programs[0]) < QUERIES * ENTRIES * 8 / 4);
+            assert_int_equal(reductions(plan), workers > 1 && !along_queries);
+            check_and_close(&scene, plan);
+        }
+    }
+}
+
+static void large_arguments_and_results_travel_beside_the_kernels(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 12);
+    TensorType type = {DTYPE_F64, {3, {51, 128, 128}}};
+    int a = scene_input(&scene, &type, false);
+    int b = scene_input(&scene, &type, false);
+    scene_output(&scene, scene_node(&scene, "matmul", a, b, -1, NULL), true);
+    Plan *plan = scene_plan(&scene, NULL);
+    const Step *steps = plan->programs[0].steps.items;
+    StepKind expected[] = {STEP_RECEIVE, STEP_RECEIVE, STEP_KERNEL, STEP_SEND, STEP_RECEIVE};
+    assert_true(plan->programs[0].steps.count > 4);
+    for (int i = 0; i < 5; i++)
+        assert_int_equal(steps[i].kind, expected[i]);
+    check_and_close(&scene, plan);
+}
+
+// Only the second product, whose weights are cut along k already, shows that the first is best cut along n.
+static void a_later_node_can_overrule_the_best_choice(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 13);
+    scene.cluster.between_workers.bytes_per_second = 1e8;
+    int x = matrix(&scene, 64, 16, false);
+    int first = matrix(&scene, 16, 8192, true);
+    int second = matrix(&scene, 8192, 16, true);
+    place_range(&scene, second, 0, 0, 0, 4096);
+    place_range(&scene, second, 1, 0, 4096, 8192);
+    Setting k = split("k");
+    scene_output(
+        &scene,
+        scene_node(&scene, "matmul", scene_node(&scene, "matmul", x, first, -1, NULL), second, -1, &k),
+        false);
+    Plan *greedy = scene_plan(&scene, &(Strategy){.width = 2});
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_true(greedy->bytes_between_workers > 1000000);
+    assert_int_equal(plan->bytes_between_workers, 2 * 64 * 16 * 8);
+    plan_destroy(greedy);
+    check_and_close(&scene, plan);
+}
+
+static void resident_data_does_not_move_over_noise(void **state) {
+    (void)state;
+    Scene scene;
+    scene_open(&scene, 2, 14);
+    scene.workers[1].bytes_per_second *= 1.1;
+    int x = matrix(&scene, 1, 1024, false);
+    int weights = matrix(&scene, 1024, 1024, true);
+    place_range(&scene, weights, 0, 1, 0, 512);
+    place_range(&scene, weights, 1, 1, 512, 1024);
+    scene_output(&scene, scene_node(&scene, "matmul", x, weights, -1, NULL), false);
+    Plan *plan = scene_plan(&scene, NULL);
+    assert_int_equal(plan->bytes_between_workers, 1024 * 8);
+    check_and_close(&scene, plan);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mismatched_cuts_are_realigned),
@@ -165,6 +279,12 @@ int main(void) {
         cmocka_unit_test(a_faster_worker_gets_more),
         cmocka_unit_test(buffers_are_reused_along_a_chain),
         cmocka_unit_test(what_fits_only_sharded_is_sharded_or_refused),
+        cmocka_unit_test(a_piece_is_capped_by_its_workers_memory),
+        cmocka_unit_test(many_weights_are_spread_when_they_fit_nowhere_else),
+        cmocka_unit_test(a_search_never_stores_the_whole_product),
+        cmocka_unit_test(large_arguments_and_results_travel_beside_the_kernels),
+        cmocka_unit_test(a_later_node_can_overrule_the_best_choice),
+        cmocka_unit_test(resident_data_does_not_move_over_noise),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

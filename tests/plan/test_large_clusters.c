@@ -1,0 +1,117 @@
+// Plans for GPU clusters that do not exist, judged from their programs alone.
+#include <math.h>
+
+#include "core/numbers.h"
+#include "ops/table.h"
+#include "plan/plan.h"
+#include "tests/check.h"
+
+enum {
+    MOST_GPUS = 1024
+};
+
+// One op on arguments of one type.
+static Plan *plan_on_gpus(int gpus, const char *op, int inputs, const TensorType *type,
+                          const Setting *settings, int setting_count) {
+    static WorkerProfile workers[MOST_GPUS];
+    for (int i = 0; i < gpus; i++) {
+        workers[i] =
+            (WorkerProfile){.bytes_per_second = 3e12, .launch_seconds = 5e-6, .memory_free = (int64_t)80e9};
+        for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+            workers[i].operations_per_second[dtype] = 600e12;
+    }
+    // With a real link to the coordinator, uploading the operands would dwarf the product.
+    ClusterProfile cluster = {workers, gpus, {20e-6, 50e9}, {50e-6, 1e15}};
+    Graph graph = {0};
+    Error error;
+    for (int i = 0; i < inputs; i++)
+        assert_int_equal(graph_add_input(&graph, "input", type, false, &error), i);
+    const Node *node = graph_add_node(&graph, op_find(op, &error), (int[]){0, 1, 2}, inputs, settings,
+                                      setting_count, &error);
+    assert_succeeds(node, &error);
+    PlanInput stored[] = {{.stored = true}, {.stored = true}, {.stored = true}};
+    PlanOutput output = {node->outputs[0].value, .keep = true};
+    Plan *plan = plan_create(&(PlanRequest){&graph, stored, &output, 1, &cluster}, &error);
+    assert_succeeds(plan, &error);
+    graph_release(&graph);
+    return plan;
+}
+
+static double bytes_sent(const Program *program) {
+    double bytes = 0;
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        for (int j = 0; step->kind == STEP_EXCHANGE && j < step->transfers.count; j++)
+            bytes += step->transfers.items[j].kind == TRANSFER_RECEIVE
+                         ? 0
+                         : (double)step->transfers.items[j].bytes;
+    }
+    return bytes;
+}
+
+// In SUMMA on r by c workers, each element of a goes to c - 1 others, and each of b to r - 1.
+static void a_square_product_moves_what_summa_does(void **state) {
+    (void)state;
+    static const struct {
+        int rows;
+        int columns;
+        int64_t side;
+    } grids[] = {{2, 4, 65536}, {8, 8, 131072}, {32, 32, 262144}};
+    for (size_t i = 0; i < COUNT_OF(grids); i++) {
+        int gpus = grids[i].rows * grids[i].columns;
+        TensorType type = {DTYPE_BF16, {2, {grids[i].side, grids[i].side}}};
+        Plan *plan = plan_on_gpus(gpus, "matmul", 2, &type, NULL, 0);
+        double summa = (double)tensor_type_bytes(&type) * (grids[i].rows + grids[i].columns - 2);
+        assert_int_equal(plan->computing_workers, gpus);
+        assert_int_equal(plan->bytes_to_workers, 2 * tensor_type_bytes(&type));
+        assert_true((double)plan->bytes_between_workers <= summa);
+        for (int worker = 0; worker < gpus; worker++)
+            assert_true(bytes_sent(&plan->programs[worker]) <= 1.01 * summa / gpus);
+        plan_destroy(plan);
+    }
+}
+
+static double visible_pairs(const Kernel *kernel) {
+    const Shape *keys = &kernel->operands[ATTENTION_K].layout.shape;
+    const Shape *queries = &kernel->operands[ATTENTION_Q].layout.shape;
+    double pairs = 0;
+    for (int64_t query = 0; query < queries->dims[queries->rank - 2]; query++)
+        pairs += (double)clamp_i64(query + kernel->attention.diagonal + 1, 0, keys->dims[keys->rank - 2]);
+    return pairs;
+}
+
+static void a_causal_ring_is_even_and_its_memory_falls(void **state) {
+    (void)state;
+    enum {
+        LENGTH = 100000
+    };
+    TensorType type = {DTYPE_BF16, {3, {4, LENGTH, 128}}};
+    Setting settings[] = {{"causal", SETTING_FLAG, .integer = 1}, {"split", SETTING_TEXT, .text = "ring"}};
+    for (int gpus = 2; gpus <= 32; gpus += gpus / 2) {
+        Plan *plan = plan_on_gpus(gpus, "attention", 3, &type, settings, 2);
+        for (int worker = 0; worker < gpus; worker++) {
+            const Program *program = &plan->programs[worker];
+            double pairs = 0;
+            int overlapped_hops = 0;
+            for (int i = 0; i < program->steps.count; i++) {
+                const Step *step = &program->steps.items[i];
+                overlapped_hops += step->overlapped > 0;
+                if (step->kind == STEP_KERNEL && step->kernel->kind == KERNEL_ATTENTION)
+                    pairs += visible_pairs(step->kernel);
+            }
+            assert_true(fabs(pairs * gpus / (LENGTH * (LENGTH + 1.0) / 2) - 1) < 0.02);
+            assert_int_equal(overlapped_hops, gpus - 1);
+            // Its part of q and of the output (2), three parts of k and v (6), and f32 partial results (8).
+            assert_true(program_new_bytes(program) <= 16 * tensor_type_bytes(&type) / gpus);
+        }
+        plan_destroy(plan);
+    }
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_square_product_moves_what_summa_does),
+        cmocka_unit_test(a_causal_ring_is_even_and_its_memory_falls),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
