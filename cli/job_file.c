@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include "cli/json_message.h"
+#include "cli/op_line.h"
 
 static bool blame(const JsonFile *file, const char *list_name, size_t index, Error *error) {
     JsonPlace root = {file->root};
@@ -67,6 +68,11 @@ static bool read_job(Job *job, const JsonFile *file, bool is_explained, Error *e
         return FAIL_NO_MEMORY(error);
     if (message->n_nodes == 0 && message->n_outputs == 0)
         return FAIL(error, ERROR_INVALID, "%s: the job has no nodes and no outputs", file->path);
+    for (size_t i = 0; i < message->n_nodes; i++) {
+        const char *op = message->nodes[i]->op;
+        if (!(*op ? op_find_or_suggest(op, error) != NULL : FAIL(error, ERROR_INVALID, "the node has no op")))
+            return blame(file, "nodes", i, error);
+    }
     for (size_t i = 0; i < message->n_inputs; i++) {
         if (!open_input(job, file, (int)i, is_explained, error))
             return blame(file, "inputs", i, error);

@@ -67,6 +67,27 @@ static bool read_text(JsonFile *file, size_t *size, Error *error) {
     return true;
 }
 
+static const char whitespace[] = " \t\r\n";
+
+// Jansson says what it expected. For what people often write, this says what is wrong.
+static const char *describe_fault(const char *text, size_t size, const json_error_t *fault) {
+    if (strspn(text, whitespace) == size)
+        return "the file is empty";
+    if (json_error_code(fault) != json_error_invalid_syntax || fault->position < 1)
+        return fault->text;
+    size_t last = (size_t)fault->position - 1;
+    if (text[last] == '/' || text[last] == '#')
+        return "JSON has no comments";
+    if (text[last] == '\'')
+        return "JSON needs double quotes";
+    size_t before = last;
+    while (before > 0 && strchr(whitespace, text[before - 1]))
+        before--;
+    if (before > 0 && text[before - 1] == ',' && (text[last] == '}' || text[last] == ']'))
+        return "JSON allows no comma before a closing bracket";
+    return fault->text;
+}
+
 bool json_file_open(JsonFile *file, const char *path, Error *error) {
     *file = (JsonFile){path};
     size_t size = 0;
@@ -75,7 +96,7 @@ bool json_file_open(JsonFile *file, const char *path, Error *error) {
     json_error_t fault;
     file->root = json_loadb(file->text, size, JSON_REJECT_DUPLICATES, &fault);
     return file->root || FAIL(error, ERROR_INVALID, "%s:%d: not valid JSON at column %d: %s", path,
-                              fault.line, fault.column, fault.text);
+                              fault.line, fault.column, describe_fault(file->text, size, &fault));
 }
 
 void json_file_close(JsonFile *file) {

@@ -91,9 +91,11 @@ int launcher_follow(Launcher *launcher) {
 }
 
 void launcher_abandon(const World *world, const Error *error) {
+    // A coordinator that stops in the middle of a job has its own reason to tell.
+    LogLevel level = error->code == ERROR_CANCELLED ? LOG_INFO : LOG_ERROR;
     if (world->size > 1)
-        log_line(LOG_ERROR, "rank %d: %s", world->rank, error->message);
+        log_line(level, "rank %d: %s", world->rank, error->message);
     else
-        log_line(LOG_ERROR, "%s", error->message);
+        log_line(level, "%s", error->message);
     world_abort(EXIT_FAILURE);
 }

@@ -65,29 +65,33 @@ static Option attribute_option(const AttributeSpec *spec, Arena *arena) {
     return option;
 }
 
+const Op *op_find_or_suggest(const char *name, Error *error) {
+    const Op *found = op_find(name, error);
+    Spelling spelling = {name};
+    for (const Op *const *op = op_table; !found && *op; op++)
+        spelling_consider(&spelling, (*op)->name);
+    if (spelling.best)
+        error_set(error, ERROR_INVALID, "unknown op '%s'%s", name, spelling_hint(&spelling, "").chars);
+    return found;
+}
+
 const Op *op_line_op(const Arguments *arguments) {
     Error ignored;
     return arguments->operands.count > 0 ? op_find(arguments->operands.items[0], &ignored) : NULL;
 }
 
+// Leaves the error of the unknown op if the operand cannot be a job file either.
 static bool check_job_file(const char *operand, Error *error) {
     const char *extension = strrchr(operand, '.');
     if (extension && (strcmp(extension, ".npy") == 0 || strcmp(extension, ".npz") == 0 ||
                       strncmp(extension, ".safetensors", strlen(".safetensors")) == 0))
         return FAIL(error, ERROR_INVALID,
                     "name an op before '%s', as in: plait run matmul a.npy b.npy -o c.npy", operand);
-    if (strpbrk(operand, "./") || access(operand, F_OK) == 0)
-        return true;
-    Spelling spelling = {operand};
-    for (const Op *const *op = op_table; *op; op++)
-        spelling_consider(&spelling, (*op)->name);
-    if (spelling.best)
-        error_set(error, ERROR_INVALID, "unknown op '%s'%s", operand, spelling_hint(&spelling, "").chars);
-    return false;
+    return strpbrk(operand, "./") || access(operand, F_OK) == 0;
 }
 
 bool op_line_add_options(Arguments *arguments, const char *operand, Error *error) {
-    const Op *op = op_find(operand, error);
+    const Op *op = op_find_or_suggest(operand, error);
     if (!op)
         return check_job_file(operand, error);
     Option *table = ARENA_NEW(&arguments->arena, Option, OP_MAX_NAMED_INPUTS + OP_MAX_ATTRIBUTES + 1);

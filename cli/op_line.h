@@ -12,6 +12,9 @@ typedef struct {
     int setting_count;
 } OpLine;
 
+// As op_find, but its error names the op that was probably meant.
+const Op *op_find_or_suggest(const char *name, Error *error);
+
 // The op that the first operand names, or NULL if that is a job file.
 const Op *op_line_op(const Arguments *arguments);
 

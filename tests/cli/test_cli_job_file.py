@@ -143,7 +143,12 @@ FAULTS = [
     ("0.5", "false", "job.json:8: nodes[1].attributes.alpha.number: expected a number, not false"),
     ("0.5", '"NaN"', "job.json: node 1: matmul: alpha must be a finite number"),
     ("true", "false", "job.json: node 1: matmul: the inner sizes"),
-    ('"matmul"', '"matmull"', "job.json: node 1: unknown op 'matmull'"),
+    ('"matmul"', '"matmull"', "job.json:6: nodes[1]: unknown op 'matmull'; did you mean 'matmul'?"),
+    ('"op": "reshape", ', "", "job.json:4: nodes[0]: the node has no op"),
+    ('"y.npy"}', '"y.npy",\n}', "job.json:11: not valid JSON at column 1: JSON allows no comma"),
+    ('["x"]', '["x",]', "JSON allows no comma"),
+    ('"nodes"', '// two ops\n"nodes"', "JSON has no comments"),
+    ('"nodes"', "'nodes'", "JSON needs double quotes"),
     ('["tall", "tall"]', '["tall", "wide"]', "unknown tensor 'wide'"),
     ('["x"]', '["tall"]', "cycle"),
     ('"y.npy"', "7", "job.json:10: outputs[0].file: expected text, not 7"),
@@ -151,7 +156,7 @@ FAULTS = [
     ('"file": "y.npy"', '"keep": {"name": "y"}', "would go with the private cluster"),
     (JOB, "[]", "job.json:1: expected an object, not a list"),
     (JOB, "{}", "no nodes and no outputs"),
-    (JOB, "", "job.json:1: not valid JSON"),
+    (JOB, "", "the file is empty"),
     (JOB, "[" * 100000, "not valid JSON"),
 ]
 
