@@ -31,7 +31,7 @@ typedef struct Command {
 } Command;
 
 extern const Command run_command, explain_command, serve_command, worker_command, status_command,
-    devices_command, put_command, get_command, ls_command, rm_command;
+    devices_command, put_command, get_command, ls_command, rm_command, bench_command;
 
 // --connect and --key.
 extern const Option connect_options[];
