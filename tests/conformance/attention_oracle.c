@@ -6,7 +6,8 @@
 // What one query sees.
 typedef struct {
     int64_t keys;
-    int64_t first_key_row; // of k and v
+    const double *k; // of its head
+    const double *v;
     bool *visible;
     double *scores;
     double peak;
@@ -36,15 +37,14 @@ static void score_keys(const Trial *trial, int64_t index, int64_t query, View *v
             added = added != 0 ? 0 : -INFINITY;
         if (added == -INFINITY || !is_in_band(given, query, key))
             continue;
-        Row k = trial_row(trial, ATTENTION_K, view->first_key_row + key);
         double score = 0;
         double norm = 0;
         for (int64_t i = 0; i < q.size; i++) {
-            double term = features[i] * row_value(&k, i);
+            double term = features[i] * view->k[key * q.size + i];
             score += term;
             norm += fabs(term);
-            view->sees_infinite_key |= isinf(term);
         }
+        view->sees_infinite_key |= isinf(norm);
         score *= given->scale;
         if (given->softcap != 0)
             score = given->softcap * tanh(score / given->softcap);
@@ -88,9 +88,8 @@ static void check_outputs(Trial *trial, int64_t index, const View *view) {
             continue;
         double weight = exp(view->scores[key] - view->peak);
         total += weight;
-        Row v = trial_row(trial, ATTENTION_V, view->first_key_row + key);
         for (int64_t i = 0; i < out.size; i++) {
-            double term = weight * row_value(&v, i);
+            double term = weight * view->v[key * out.size + i];
             columns[i].sum += term;
             columns[i].magnitudes += fabs(term);
             columns[i].squares += term * term;
@@ -123,11 +122,16 @@ void check_attention(Trial *trial) {
     const Shape *q = &trial->kernel.operands[ATTENTION_Q].layout.shape;
     const Shape *k = &trial->kernel.operands[ATTENTION_K].layout.shape;
     int64_t count = trial_row_count(trial, ATTENTION_Q);
+    Matrix keys = {0};
+    Matrix values = {0};
     for (int64_t index = 0; index < count; index = trial_next_row(trial, ATTENTION_Q, index)) {
         int64_t queries = q->dims[q->rank - 2];
         int64_t group = q->dims[q->rank - 3] / k->dims[k->rank - 3];
         View view = {.keys = k->dims[k->rank - 2], .peak = -INFINITY};
-        view.first_key_row = index / queries / group * view.keys;
+        trial_load(trial, ATTENTION_K, index / queries / group * view.keys, view.keys, &keys);
+        trial_load(trial, ATTENTION_V, keys.first_row, view.keys, &values);
+        view.k = keys.values;
+        view.v = values.values;
         view.visible = must_allocate(view.keys, sizeof(bool));
         view.scores = must_allocate(view.keys, sizeof(double));
         score_keys(trial, index, index % queries, &view);
@@ -137,4 +141,6 @@ void check_attention(Trial *trial) {
         free(view.visible);
         free(view.scores);
     }
+    free(keys.values);
+    free(values.values);
 }

@@ -12,16 +12,15 @@ static double precision_tolerance(const Kernel *kernel) {
     return has_f32 ? tolerances[kernel->matmul.precision] : 0;
 }
 
-static void check_row(Trial *trial, int64_t index, int64_t first_b_row) {
+static void check_row(Trial *trial, int64_t index, const double *b) {
     Row out = trial_row(trial, MATMUL_OUT, index);
     Row a = trial_row(trial, MATMUL_A, index);
     double *sums = must_allocate(out.size, sizeof(double));
     double *norms = must_allocate(out.size, sizeof(double));
     for (int64_t k = 0; k < a.size; k++) {
-        Row b = trial_row(trial, MATMUL_B, first_b_row + k);
         double factor = row_value(&a, k);
         for (int64_t n = 0; n < out.size; n++) {
-            double term = factor * row_value(&b, n);
+            double term = factor * b[k * out.size + n];
             sums[n] += term;
             norms[n] += fabs(term);
         }
@@ -49,8 +48,13 @@ void check_matmul(Trial *trial) {
         return;
     const Shape *a = &trial->kernel.operands[MATMUL_A].layout.shape;
     int64_t count = trial_row_count(trial, MATMUL_OUT);
-    for (int64_t index = 0; index < count; index = trial_next_row(trial, MATMUL_OUT, index))
-        check_row(trial, index, index / a->dims[a->rank - 2] * a->dims[a->rank - 1]);
+    int64_t k = a->dims[a->rank - 1];
+    Matrix b = {0};
+    for (int64_t index = 0; index < count; index = trial_next_row(trial, MATMUL_OUT, index)) {
+        trial_load(trial, MATMUL_B, index / a->dims[a->rank - 2] * k, k, &b);
+        check_row(trial, index, b.values);
+    }
+    free(b.values);
 }
 
 typedef struct {

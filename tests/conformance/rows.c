@@ -1,4 +1,4 @@
-// Rows kernels: sums, softmax and norms.
+// Rows kernels: sums, softmax and norms. Long rows are summed in long double, to judge f64 too.
 #include <float.h>
 
 #include "tests/conformance/suites.h"
@@ -15,13 +15,13 @@ static void check_sum(Trial *trial, int64_t index, const Row *out, const Row *x)
         trial_expect_bits(trial, ROWS_OUT, index, out, 0, sum);
         return;
     }
-    double sum = 0;
+    long double sum = 0;
     double norm = 0;
     for (int64_t i = 0; i < x->size; i++) {
         sum += row_value(x, i);
         norm += fabs(row_value(x, i));
     }
-    trial_expect(trial, ROWS_OUT, index, out, 0, sum, row_tolerance(trial, x) * norm);
+    trial_expect(trial, ROWS_OUT, index, out, 0, (double)sum, row_tolerance(trial, x) * norm);
 }
 
 static void check_softmax(Trial *trial, int64_t index, const Row *out, const Row *x) {
@@ -31,9 +31,10 @@ static void check_softmax(Trial *trial, int64_t index, const Row *out, const Row
     for (int64_t i = 0; i < x->size && !isnan(peak); i++)
         peak = row_value(x, i) <= peak ? peak : row_value(x, i);
     bool empty = merging && peak == -INFINITY;
-    double total = 0;
+    long double sum = 0;
     for (int64_t i = 0; i < x->size; i++)
-        total += exp(row_value(x, i) - peak);
+        sum += exp(row_value(x, i) - peak);
+    double total = (double)sum;
     for (int64_t i = 0; i < x->size; i++) {
         double exponent = row_value(x, i) - peak;
         double weight = empty ? 0 : exp(exponent) / total;
@@ -53,14 +54,14 @@ static void check_norm(Trial *trial, int64_t index, const Row *out, const Row *x
     bool biased = operand_is_present(&trial->kernel.operands[ROWS_BIAS]);
     Row weights = trial_row(trial, ROWS_WEIGHT, index);
     Row biases = biased ? trial_row(trial, ROWS_BIAS, index) : (Row){0};
-    double mean = 0;
-    double variance = 0;
+    long double sum = 0;
     for (int64_t i = 0; centred && i < x->size; i++)
-        mean += row_value(x, i);
-    mean /= (double)x->size;
+        sum += row_value(x, i);
+    double mean = (double)sum / (double)x->size;
+    long double squares = 0;
     for (int64_t i = 0; i < x->size; i++)
-        variance += (row_value(x, i) - mean) * (row_value(x, i) - mean);
-    double deviation = sqrt(variance / (double)x->size + trial->kernel.rows.epsilon);
+        squares += (row_value(x, i) - mean) * (row_value(x, i) - mean);
+    double deviation = sqrt((double)squares / (double)x->size + trial->kernel.rows.epsilon);
     double tolerance = row_tolerance(trial, x);
     // The mean's error shows once. Subtracting squares instead would show it squared.
     double mean_norm = centred ? 1 + fabs(mean) / deviation : 0;

@@ -105,6 +105,19 @@ Row trial_row(const Trial *trial, int operand, int64_t row) {
     return (Row){dtype, first, layout->strides[last] * dtype_size(dtype), layout->shape.dims[last]};
 }
 
+void trial_load(const Trial *trial, int operand, int64_t first_row, int64_t count, Matrix *matrix) {
+    if (matrix->values && matrix->first_row == first_row)
+        return;
+    const Shape *shape = &trial->kernel.operands[operand].layout.shape;
+    free(matrix->values);
+    *matrix = (Matrix){first_row, must_allocate(count * shape->dims[shape->rank - 1], sizeof(double))};
+    for (int64_t index = 0; index < count; index++) {
+        Row row = trial_row(trial, operand, first_row + index);
+        for (int64_t column = 0; column < row.size; column++)
+            matrix->values[index * row.size + column] = row_value(&row, column);
+    }
+}
+
 int64_t trial_next_row(Trial *trial, int operand, int64_t row) {
     if (!trial->sampled)
         return row + 1;
@@ -212,7 +225,7 @@ double trial_tolerance(const Trial *trial) {
     return 32 * float_roundoff(arithmetic); // 1.9e-6 or 3.6e-15
 }
 
-// Rounding errors add up like a random walk, in the f64 oracle too. Those of equal terms all lean one way.
+// Rounding errors add up like a random walk. Those of equal terms all lean one way.
 double trial_sum_tolerance(const Trial *trial, int64_t terms, bool terms_are_equal) {
     return trial_tolerance(trial) * (1 + (terms_are_equal ? (double)terms / 64 : sqrt((double)terms) / 32));
 }

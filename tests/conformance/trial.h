@@ -57,6 +57,15 @@ void trial_add_in_place(Trial *trial);
 int64_t trial_row_count(const Trial *trial, int operand);
 Row trial_row(const Trial *trial, int operand, int64_t row);
 
+// Some rows of an operand as dense doubles, for an oracle that reads them many times.
+typedef struct {
+    int64_t first_row;
+    double *values; // for the caller to free
+} Matrix;
+
+// Loads `count` rows from `first_row`, unless the matrix holds them already.
+void trial_load(const Trial *trial, int operand, int64_t first_row, int64_t count, Matrix *matrix);
+
 // The row to check after this one: the next, or in a sampled trial one of a few, the last ones included.
 int64_t trial_next_row(Trial *trial, int operand, int64_t row);
 
