@@ -16,7 +16,7 @@ import plait
 
 EFFORT = float(os.environ.get("PLAIT_TEST_EFFORT", "1"))
 MATMUL_SPLITS = [None, "batch", "m", "n", "k"]
-ATTENTION_SPLITS = [None, "batch", "heads", "queries", "keys"]
+ATTENTION_SPLITS = [None, "batch", "heads", "queries", "keys", "ring"]
 PATIENCE_SECONDS = 60
 
 

@@ -92,12 +92,12 @@ def make_decoder(cluster, heads, features, window, split, durable=True):
 
 
 @pytest.mark.parametrize("window", [None, 5])
-@pytest.mark.parametrize("split", [None, "heads", "queries", "keys"])
+@pytest.mark.parametrize("split", [None, "heads", "queries", "keys", "ring"])
 def test_decoding_matches_attention_over_the_whole_sequence(cluster, split, window):
     q, k, v = normal(3, 6, 40, 8)
     k, v = k[:3], v[:3]
     step, keys = make_decoder(cluster, 3, 8, window, split, durable=split != "keys")
-    tokens = [slice(0, 1), *(slice(i, i + 1) for i in range(1, 40))]
+    tokens = [slice(i, i + 1) for i in range(40)]
     got = np.concatenate([step(q[:, token], k[:, token], v[:, token]) for token in tokens], 1)
     assert_close(got, oracle.attention(q, k, v, causal=True, window=window))
     assert_same(cluster.run(keys), k[:, -(window or 40) :])

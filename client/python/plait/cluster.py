@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
+from google.protobuf import json_format
 
 from . import arrays, files, shapes, trace
 from . import plait_pb2 as pb
@@ -17,6 +18,7 @@ from .connection import Connection
 from .errors import invalid, unsupported
 from .graph import Stored, Value, apply, type_text
 from .job import JobWriter
+from .messages import as_dict
 from .prepared import Prepared
 from .residents import Registry
 from .run import Future, Run, check_target, finish, launch
@@ -56,10 +58,6 @@ def _targets(given: Sequence[Any], values: list[Value]) -> list[Array | None]:
             check_target(target, value.dtype, value.shape)
         targets.append(target)
     return targets
-
-
-def _fields(message: Any) -> dict[str, Any]:
-    return {field.name: getattr(message, field.name) for field in message.DESCRIPTOR.fields}
 
 
 def _shut_down(connection: Connection, on_close: Callable[[], None] | None) -> None:
@@ -134,11 +132,19 @@ class Cluster:
         _refuse_inside_trace("submit")
         return launch(self._connection, *self._make_run(tensors, out))
 
-    def explain(self, *tensors: Any) -> str:
-        """The plan for computing the tensors. Nothing runs, and no array is sent."""
+    def explain(self, *tensors: Any, cluster: dict[str, Any] | None = None) -> str:
+        """The plan for computing the tensors. Nothing runs, and no array is sent.
+
+        `cluster` describes other workers to plan for, with the fields of the protocol's Cluster message.
+        """
         _refuse_inside_trace("explain")
         request, writer = self._write([value_of(tensor) for tensor in tensors])
         request.run.explain = True
+        if cluster is not None:
+            try:
+                request.run.cluster.CopyFrom(json_format.ParseDict(cluster, pb.Cluster()))
+            except (json_format.ParseError, TypeError) as error:
+                raise invalid(f"explain: the cluster's description is wrong: {error}") from None
         return self._connection.request(request, writer.session).result.explanation
 
     def _keep(self, values: list[Value], name: str | None = None, durable: bool = True) -> list[Resident]:
@@ -238,8 +244,7 @@ class Cluster:
 
     def status(self) -> dict[str, Any]:
         """The cluster's counters, and a dict for each of its "workers"."""
-        status = self._connection.request(pb.Request(status=pb.Empty())).status
-        return {**_fields(status), "workers": [_fields(worker) for worker in status.workers]}
+        return as_dict(self._connection.request(pb.Request(status=pb.Empty())).status)
 
 
 def connect(address: str | None = None, key: Any = None, timeout: float | None = None) -> Cluster:

@@ -68,8 +68,6 @@ def matmul(
 
 
 def _attention_attributes(causal: Any, window: Any, scale: Any, softcap: Any, split: Any) -> dict[str, Any]:
-    if isinstance(split, str) and split == "ring":
-        raise unsupported('ring attention; split="keys" also shards the keys and values by sequence')
     if isinstance(causal, int | np.bool_):
         causal = "bottom_right" if causal else None
     attributes: dict[str, Any] = {
@@ -77,7 +75,7 @@ def _attention_attributes(causal: Any, window: Any, scale: Any, softcap: Any, sp
         "window": None if window is None else shapes.integer("attention", "window", window),
         "scale": None if scale is None else _number("attention", "scale", scale),
         "softcap": None if softcap is None else _number("attention", "softcap", softcap),
-        "split": _choice("attention", "split", split, "auto", "batch", "heads", "queries", "keys"),
+        "split": _choice("attention", "split", split, "auto", "batch", "heads", "queries", "keys", "ring"),
     }
     if window is not None and causal is None:
         raise invalid("attention: window needs causal")
@@ -111,7 +109,8 @@ def attention(  # type: ignore[misc]
 
     A bool `mask` keeps where it is true, and a float one is added. `causal=True` lines the last query up
     with the last key, and "top_left" the first with the first; `window` then keeps a query's latest keys.
-    `return_lse` also gives each query's log-sum-exp. `split` is "batch", "heads", "queries" or "keys".
+    `return_lse` also gives each query's log-sum-exp. `split` is "batch", "heads", "queries", "keys" or
+    "ring".
     """
     inputs = [operand(q), operand(k), operand(v)]
     rows = shapes.attention_rows(*(x.shape for x in inputs))

@@ -15,6 +15,7 @@ from .connection import Connection, Exchange
 from .dtypes import DType
 from .errors import Error, invalid
 from .graph import type_text
+from .messages import as_dict
 from .progress import Progress
 from .residents import Registry
 from .shapes import Shape
@@ -195,9 +196,8 @@ class Future:
         """How the job ran, once it has."""
         self._wait(None)
         assert self._run.result is not None
-        report = self._run.result.report
-        fields = {field.name: getattr(report, field.name) for field in report.DESCRIPTOR.fields}
-        return {**fields, "collectives": dict(report.collectives), "transport": report.transport or None}
+        report = as_dict(self._run.result.report)
+        return {**report, "transport": report["transport"] or None}
 
     def _wait(self, timeout: float | None) -> None:
         try:

@@ -10,7 +10,10 @@ import signal
 import subprocess
 import tempfile
 import time
+from collections.abc import Sequence
 from typing import Any
+
+import numpy as np
 
 from . import shapes
 from .cluster import Cluster
@@ -126,11 +129,12 @@ def local(
     threads: int | None = None,
     device: str | None = None,
     memory: int | str | None = None,
+    speed: float | Sequence[float] | None = None,
 ) -> LocalCluster:
     """Starts a private cluster on this machine. What is left out is chosen as `plait serve` chooses it.
 
     `threads` and `memory` (bytes, or text such as "2G") are for each worker. `device` is "auto", "cpu",
-    "cuda:0" and so on.
+    "cuda:0" and so on. `speed`, a weight per worker, overrides the measured speeds by which work is divided.
     """
     options = []
     if workers is not None:
@@ -143,4 +147,6 @@ def local(
         memory = int(memory)
     if memory is not None:
         options += ["--memory", memory if isinstance(memory, str) else _count("memory", memory)]
+    if speed is not None:
+        options += ["--speed", ",".join(map(str, np.ravel(speed)))]
     return LocalCluster(options)

@@ -1,0 +1,151 @@
+"""What the planner chooses without hints: under memory limits, on unequal workers, for large transfers."""
+
+import re
+
+import numpy as np
+import oracle
+import pytest
+from oracle import F32, assert_close, assert_same, wide
+from support import assert_works, fails, normal
+
+import plait
+
+MIB = 1 << 20
+
+
+def held(cluster):
+    return [worker["memory_held"] for worker in cluster.status()["workers"]]
+
+
+def weights(rows, columns, seed=0):
+    return (np.random.default_rng(seed).random((rows, columns), F32) - 0.5) / np.float32(columns**0.5)
+
+
+def reductions(report):
+    return sum(count for name, count in report["collectives"].items() if "reduce" in name)
+
+
+def assert_one_reduction(cluster, function, x, arrays):
+    residents = [cluster.put(array) for array in arrays]
+    first, second = (cluster.submit(function(plait, x, *residents)) for _ in range(2))
+    assert_close(first.result(), function(oracle, x, *arrays))
+    assert_same(second.result(), first.result())
+    report = second.report()
+    assert (report["workers"], reductions(report)) == (2, 1)
+    assert set(report["collectives"]) <= {"broadcast", "all_reduce", "reduce", "reduce_scatter"}
+    assert report["bytes_to_workers"] + report["bytes_between_workers"] <= 8 * x.nbytes
+
+
+def test_an_mlp_takes_one_reduction(pair):
+    def mlp(ops, x, up, down):
+        return ops.matmul(ops.gelu(ops.matmul(x, up.T)), down.T)
+
+    assert_one_reduction(pair, mlp, normal(1, 2048), [weights(8192, 2048), weights(2048, 8192)])
+
+
+def test_an_attention_block_takes_one_reduction(pair):
+    def block(ops, x, *matrices):
+        q, k, v = (ops.matmul(x, w.T).reshape(-1, 16, 128).transpose(1, 0, 2) for w in matrices[:3])
+        mixed = ops.attention(q, k, v, causal=True)
+        return ops.matmul(mixed.transpose(1, 0, 2).reshape(-1, 2048), matrices[3].T)
+
+    assert_one_reduction(pair, block, normal(4, 2048), [weights(2048, 2048, seed) for seed in range(4)])
+
+
+def test_a_small_job_uses_one_worker(cluster):
+    report = cluster.submit(plait.softmax(plait.matmul(normal(8, 16), normal(16, 8)))).report()
+    assert (report["workers"], report["collectives"], report["transport"]) == (1, {}, None)
+
+
+def test_a_ring_passes_keys_around(cluster_of):
+    q, k, v = normal(3, 2, 301, 16)
+    future = cluster_of(3).submit(plait.attention(q, k, v, causal=True, split="ring"))
+    assert_close(future.result(), oracle.attention(q, k, v, causal=True))
+    assert "ring" in future.report()["collectives"]
+    assert future.report()["bytes_to_workers"] == 3 * q.nbytes
+
+
+@pytest.mark.parametrize("split", [None, "batch", "m", "k"])
+def test_large_arguments_and_outputs(cluster_of, split):
+    a, b = normal(7, 30011, 24), normal(24, 20)
+    assert_close(cluster_of(3).run(plait.matmul(a, b, split=split)), oracle.matmul(a, b))
+
+
+def test_large_attention_arguments(pair):
+    q, k, v = normal(3, 401, 3, 37, 64)
+    assert_close(pair.run(plait.attention(q, k, v, causal=True)), oracle.attention(q, k, v, causal=True))
+
+
+def test_tensors_larger_than_any_worker(private_cluster):
+    cluster = private_cluster(3, memory=8 * MIB)
+    table, x = weights(4096, 1024), normal(2, 1024)
+    resident = cluster.put(table)
+    assert_close(cluster.run(x @ resident.T), oracle.matmul(x, table.T))
+    assert sum(held(cluster)) == table.nbytes
+    del resident
+    a, b = normal(2048, 8), normal(8, 2048)
+    assert_close(cluster.run(plait.matmul(a, b)), oracle.matmul(a, b))
+
+    with pytest.raises(plait.Error) as refusal:
+        cluster.keep(plait.zeros((4096, 4096), F32), durable=False)
+    assert refusal.value.code == "out_of_memory"
+    assert len(re.findall(r"[\d.]+ MiB", str(refusal.value))) >= 2, "it gives what is needed and what is free"
+    assert_works(cluster)
+
+
+def test_durable_pieces_give_way_and_come_back(private_cluster):
+    cluster = private_cluster(2, memory=8 * MIB)
+    x, tables = normal(1, 1024), [weights(2560, 1024, seed) for seed in range(2)]
+    residents = [cluster.put(table) for table in tables]
+    transient = cluster.keep(plait.relu(x), durable=False)
+    for turn in (0, 1, 0):
+        future = cluster.submit(x @ residents[turn].T)
+        assert_close(future.result(), oracle.matmul(x, tables[turn].T))
+        assert future.report()["bytes_to_workers"] >= tables[turn].nbytes
+        assert max(held(cluster)) <= 8 * MIB
+    assert_same(cluster.run(transient), np.maximum(x, 0))
+
+
+def test_a_product_that_is_reduced_is_never_stored(private_cluster):
+    """Small integers make the scores exact, and full of ties."""
+    rng = np.random.default_rng(0)
+    queries, table = (rng.integers(-2, 3, (rows, 8)).astype(F32) for rows in (150, 30011))
+    product = queries @ table.T
+    order = np.argsort(-product, kind="stable")[:, :10]
+    for workers in (1, 2):
+        cluster = private_cluster(workers, memory=4 * MIB)
+        scores = queries @ cluster.put(table).T
+        values, indices = cluster.run(*plait.top_k(scores, 10))
+        assert_same(indices, order)
+        assert_same(values, np.take_along_axis(product, order, 1))
+        for axis in (0, 1):
+            assert_same(cluster.run(plait.sum(scores, axis)), wide(product).sum(axis).astype(F32))
+
+
+def test_pieces_follow_the_given_speeds(private_cluster):
+    cluster = private_cluster(2, speed=[1, 3])
+    slow, fast = (worker["speed"] for worker in cluster.status()["workers"])
+    assert fast / slow == pytest.approx(3)
+    table, x = weights(4096, 256), normal(64, 256)
+    resident = cluster.put(table)
+    assert_close(cluster.run(plait.matmul(x, resident.T, split="n")), oracle.matmul(x, table.T))
+    assert held(cluster) == pytest.approx([table.nbytes / 4, table.nbytes * 3 / 4], rel=0.05)
+
+
+def test_status_gives_the_measured_links(pair):
+    for worker in pair.status()["workers"]:
+        for link in (worker["between_workers"], worker["to_coordinator"]):
+            assert link["seconds"] > 0
+            assert link["bytes_per_second"] > 0
+
+
+def test_explain_plans_for_a_described_cluster(pair):
+    link = {"seconds": 1e-5, "bytes_per_second": 1e11}
+    kind = {"count": 8, "gflops": 1000, "memory_bytes_per_second": 1e12, "memory_bytes": 80e9}
+    described = {"workers": [kind], "between_workers": link, "to_coordinator": link}
+    square = np.broadcast_to(np.float32(0), (32768, 32768))
+    assert "8 of 8 workers" in pair.explain(plait.matmul(square, square), cluster=described)
+    with fails("invalid", "gpus"):
+        pair.explain(plait.relu(square), cluster={"gpus": 8})
+    with fails("invalid"):
+        pair.explain(plait.relu(square), cluster={})
