@@ -1,5 +1,7 @@
 """Chunks and credits, used well and badly, and clients that stall or vanish."""
 
+import gc
+
 import numpy as np
 import pytest
 import zmq
@@ -150,6 +152,7 @@ def test_a_stalled_client_holds_up_no_other(client, pair, stall):
 
 @pytest.mark.parametrize("stall", [*STALLS, leave_jobs_running])
 def test_a_vanished_client_leaves_nothing(client, pair, stall):
+    gc.collect()  # of handles that other tests left
     client.wait_for(clients=2, residents=0)
     with Client(pair.address) as vanishing:
         vanishing.run(job([tensor("x", [1, 2])], [node("relu")], keep=pb.Keep()))

@@ -1,6 +1,7 @@
 """Seeded examples, random operands, and ways to watch a cluster."""
 
 import contextlib
+import gc
 import math
 import os
 import subprocess
@@ -121,6 +122,13 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
+
+
+def settled_status(cluster, clients=1):
+    """Once what earlier tests left in a shared cluster has gone."""
+    gc.collect()
+    wait_until(lambda: cluster.status()["clients"] == clients)
+    return cluster.status()
 
 
 def assert_works(cluster):

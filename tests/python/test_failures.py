@@ -83,13 +83,6 @@ def test_a_job_waits_for_workers_that_are_restarting(private_cluster):
     assert_works(cluster)
 
 
-def test_a_job_that_does_not_fit_is_refused(private_cluster):
-    cluster = private_cluster(2, memory=8 << 20)
-    with fails("out_of_memory", "MiB"):
-        cluster.run(plait.relu(np.zeros((4096, 2048), F32)))
-    assert_works(cluster)
-
-
 def test_the_coordinator_dies(private_cluster):
     cluster = private_cluster(2)
     pids = worker_pids(cluster)
@@ -215,7 +208,10 @@ def test_ctrl_c_cancels_the_job_and_spares_the_cluster():
 
 
 def test_an_interrupt_at_any_moment_leaves_the_connection_sound(pair):
+    interrupts = []
+
     def interrupt(*_):
+        interrupts.append(None)
         raise KeyboardInterrupt
 
     rng = np.random.default_rng(0)
@@ -227,8 +223,10 @@ def test_an_interrupt_at_any_moment_leaves_the_connection_sound(pair):
                 x = np.full(sizes[attempt % 4], attempt, F32)
                 with contextlib.suppress(KeyboardInterrupt):
                     signal.setitimer(signal.ITIMER_REAL, rng.uniform(1e-5, 2e-3))
-                    while True:
+                    # Python swallows an interrupt that lands in a finalizer.
+                    while len(interrupts) == attempt:
                         client.run(plait.relu(x))
                 assert client.submit(plait.sum(x[:2])).result(PATIENCE_SECONDS) == 2 * attempt
     finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, previous)

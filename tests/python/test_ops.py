@@ -5,7 +5,17 @@ import oracle
 import pytest
 from oracle import BF16, F16, F32, F64, FLOATS, TOLERANCE, assert_close, assert_same, wide
 from recipes import ANY_DTYPE, EXACT, RECIPES
-from support import chance, disguise, for_examples, keep_cut, normal, pick, random_array, random_shape
+from support import (
+    chance,
+    disguise,
+    for_examples,
+    keep_cut,
+    normal,
+    pick,
+    random_array,
+    random_shape,
+    settled_status,
+)
 
 import plait
 
@@ -55,7 +65,7 @@ def test_keep_cut_gives_each_worker_a_piece(cluster, workers):
     """The other tests rely on it."""
 
     def held():
-        return np.array([worker["memory_held"] for worker in cluster.status()["workers"]])
+        return np.array([worker["memory_held"] for worker in settled_status(cluster)["workers"]])
 
     before = held()
     x = normal(3, 30, 4, dtype=np.int16)

@@ -4,7 +4,7 @@ import numpy as np
 import oracle
 import pytest
 from oracle import BF16, F32, assert_close, assert_same
-from support import fails, normal
+from support import fails, normal, settled_status
 
 import plait
 
@@ -66,7 +66,7 @@ def test_results_come_as_the_function_gives_them(client):
 
 def test_large_constants_are_sent_once_and_go_with_the_function(client):
     weights = normal(300, 200)
-    residents = client.status()["residents"]
+    residents = settled_status(client, clients=2)["residents"]
     project = client.prepare(lambda x: x @ weights.T)
     for rows in (1, 2):
         x = normal(rows, 200)
@@ -138,7 +138,7 @@ def test_a_replaced_resident_is_followed(client):
 
 
 def test_residents_may_be_arguments(client):
-    residents = client.status()["residents"]
+    residents = settled_status(client, clients=2)["residents"]
     caches = [client.put(np.zeros(0, F32)) for _ in range(2)]
     push = client.prepare(lambda cache, x: plait.sum(client.append(cache, x, 0)))
     assert [push(caches[i % 2], np.full(1, i, F32)) for i in range(4)] == [0, 1, 2, 4]

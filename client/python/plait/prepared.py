@@ -47,7 +47,7 @@ def _flatten(given: Any, leaves: list[Any]) -> Hashable:
             return Resident, given._stored.key
         if arrays.is_scalar(given):
             leaves.append(given)
-            return type(given).__name__
+            return np.generic, type(given).__name__
         if isinstance(given, dict):
             return dict, *((key, _flatten(item, leaves)) for key, item in given.items())
         if _is_nest(given):
