@@ -12,6 +12,7 @@ typedef struct {
     const InstructionSet *isa;
     Threads *threads;
     int64_t second_cache; // bytes
+    Blas blas;
 } Cpu;
 
 static bool cpu_launch(Backend *backend, const Kernel *kernel, Error *error) {
@@ -21,8 +22,12 @@ static bool cpu_launch(Backend *backend, const Kernel *kernel, Error *error) {
         [KERNEL_GATHER] = launch_gather, [KERNEL_ROPE] = launch_rope,
     };
     Cpu *cpu = (Cpu *)backend;
-    Launch launch = {kernel, .isa = cpu->isa, .kernels = cpu->isa->f32, .threads = cpu->threads,
-                     .second_cache = cpu->second_cache};
+    Launch launch = {kernel,
+                     .isa = cpu->isa,
+                     .kernels = cpu->isa->f32,
+                     .threads = cpu->threads,
+                     .second_cache = cpu->second_cache,
+                     .blas = &cpu->blas};
     views_of_kernel(kernel, launch.views);
     for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
         if (kernel->operands[i].dtype == DTYPE_F64)
@@ -99,7 +104,7 @@ static Backend *cpu_open(const BackendOptions *options, Error *error) {
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    *cpu = (Cpu){{&functions}, isa, threads_create(count, error), processor_second_cache()};
+    *cpu = (Cpu){{&functions}, isa, threads_create(count, error), processor_second_cache(), {count}};
     if (!cpu->threads) {
         free(cpu);
         return NULL;

@@ -1,6 +1,7 @@
 // One launch, and the functions that cut each kind of kernel into work for the threads.
 #pragma once
 
+#include "backends/cpu/blas.h"
 #include "backends/cpu/isa.h"
 #include "backends/cpu/threads.h"
 
@@ -11,6 +12,7 @@ typedef struct {
     const Kernels *kernels; // of the precision that the operands call for
     Threads *threads;
     int64_t second_cache; // bytes
+    Blas *blas;
 } Launch;
 
 MUST_CHECK bool launch_map(Launch *launch, Error *error);

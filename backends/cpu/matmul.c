@@ -7,6 +7,7 @@
 
 enum {
     SKINNY_ROWS = 16,
+    DOT_ROWS = 8,
     SKINNY_DEPTH = 4096,
     SKINNY_SUMS = 8192, // reals in a block of results that is added to again and again
 
@@ -15,7 +16,15 @@ enum {
     PACKED_A_ROWS = 48,
     PACKED_B_ROWS = 8,        // at a time, if they are contiguous
     UNPACKED_B_BYTES = 32768, // up to which b is read where it lies
+    TILED_COLUMNS = 1024,     // in a block, at most
+    NARROW_SIDE = 128,        // up to which packing the long operand would cost much of the time
+
+    BLAS_SHORTEST_SIDE = 256,
+    BLAS_BLOCK_SIDE = 4096,
 };
+
+// Above the products that a worker times as it starts, so that an idle one never loads OpenBLAS.
+static const double blas_fewest_products = 0x1p28;
 
 typedef struct Matmul Matmul;
 
@@ -34,6 +43,7 @@ typedef struct {
 struct Matmul {
     const View *views;
     const Kernels *kernels;
+    const Blas *blas;
     double alpha;
     int64_t depth;
     void (*method)(const Part *part);
@@ -115,6 +125,22 @@ static void multiply_in_tiles(const Part *part) {
     }
 }
 
+static void multiply_with_blas(const Part *part) {
+    Product product = {part->rows,
+                       part->columns,
+                       part->all->depth,
+                       part->a,
+                       part->b,
+                       .out = part->sums.address,
+                       .out_stride = part->sums.row_stride,
+                       .alpha = part->all->alpha};
+    if (part->bias.dtype != DTYPE_NONE) {
+        part->all->kernels->convert(&part->sums, &part->bias, part->rows, part->columns);
+        product.addend = product.out;
+    }
+    blas_multiply(part->all->blas, &product);
+}
+
 static void give_skinny_operands(const Part *part, int64_t start, Product *product) {
     product->a = as_reals(part->all->kernels, matrix_from(part->a, 0, start), part->rows, product->depth,
                           part->scratch + part->all->a_offset);
@@ -171,19 +197,35 @@ static void multiply_block(void *context, int64_t item, char *scratch) {
     finish_results(all->kernels, out, part.sums, block.rows, block.columns);
 }
 
-// The kernels want the output's rows contiguous, and its short side first. The transposed product may do.
-static void orient(View *views) {
-    const View *out = &views[MATMUL_OUT];
-    int64_t m = out->dims[2];
-    int64_t n = out->dims[3];
-    bool has_skinny_side =
-        min_i64(m, n) <= SKINNY_ROWS && (max_i64(m, n) > 4 * (int64_t)SKINNY_ROWS || min_i64(m, n) == 1);
-    if (has_skinny_side ? n >= m : out->strides[3] == 1 || out->strides[2] != 1)
-        return;
+static void transpose_problem(View *views) {
     views_swap_axes(views, 2, 3);
     View a = views[MATMUL_A];
     views[MATMUL_A] = views[MATMUL_B];
     views[MATMUL_B] = a;
+}
+
+// Chooses between the product and its transpose, b^T @ a^T.
+static void orient(View *views, const Kernels *kernels) {
+    const View *out = &views[MATMUL_OUT];
+    int64_t short_side = min_i64(out->dims[2], out->dims[3]);
+    int64_t long_side = max_i64(out->dims[2], out->dims[3]);
+    bool is_narrow =
+        short_side == 1 || (short_side <= NARROW_SIDE && long_side > 4 * max_i64(short_side, 16));
+    if (!is_narrow) {
+        if (out->strides[3] != 1 && out->strides[2] == 1)
+            transpose_problem(views);
+        return;
+    }
+    // The long operand is b for the skinny kernels. If it lies along the depth and they would not do, it is
+    // a: the register tile then streams it from memory as it computes, with no transposing pass before.
+    if (out->dims[2] > out->dims[3])
+        transpose_problem(views);
+    const View *b = &views[MATMUL_B];
+    bool lies_along_depth = b->strides[2] == 1 && b->strides[3] != 1;
+    bool is_deep = b->dims[2] >= 2 * kernels->lanes;
+    if (lies_along_depth ? short_side > (is_deep ? DOT_ROWS : 1)
+                         : short_side > SKINNY_ROWS && out->strides[3] != 1)
+        transpose_problem(views);
 }
 
 // The size of equal parts of a length, none much above `most`, in multiples of `unit`.
@@ -209,54 +251,112 @@ static Grid share_out(const int64_t *dims, int64_t rows, int64_t columns, int64_
     }
 }
 
-bool launch_matmul(Launch *launch, Error *error) {
-    View *views = launch->views;
-    orient(views);
-    const Kernels *kernels = launch->kernels;
-    const View *out = &views[MATMUL_OUT];
-    const View *b = &views[MATMUL_B];
-    const int64_t m = out->dims[2];
-    const int64_t n = out->dims[3];
-    const int size = kernels->element_size;
-    Matmul all = {views, kernels, launch->kernel->matmul.alpha, b->dims[2]};
-    Work work = {multiply_block, &all};
+// A launch while its method is chosen.
+typedef struct {
+    const Launch *launch;
+    Matmul all;
+    Work work;
+    const int64_t *dims; // of the output
+    int threads;
+    bool is_staged; // sums cannot gather in the output
+} Plan;
 
-    // An element of b costs its products, or the time to read it.
-    double column_cycles =
-        (double)all.depth * fmax((double)m / (double)(2 * kernels->lanes), 0.3) + (double)m;
-    int threads =
-        threads_worth_using(launch->threads, column_cycles * (double)(out->dims[0] * out->dims[1] * n));
-    bool is_staged = out->dtype != kernels->dtype || out->strides[3] != 1;
-    bool is_skinny = m <= SKINNY_ROWS && is_loadable(kernels, b->dtype);
-    bool is_small = all.depth * n * size <= UNPACKED_B_BYTES && m > 2;
+static bool plan_by_columns(Plan *plan) {
+    Matmul *all = &plan->all;
+    const Kernels *kernels = all->kernels;
+    const View *b = &all->views[MATMUL_B];
+    int64_t rows = plan->dims[2];
+    if (rows > DOT_ROWS || !is_loadable(kernels, b->dtype) || b->strides[2] != 1 || all->depth == 0 ||
+        (b->strides[3] == 1 && b->dims[3] > 1) || (rows > 1 && all->depth < 2 * kernels->lanes))
+        return false;
+    all->method = multiply_by_columns;
+    all->depth_step = even_step(all->depth, SKINNY_DEPTH, kernels->lanes);
+    all->grid = share_out(plan->dims, rows, 512, kernels->panel_width, plan->threads);
+    all->a_offset = work_reserve(&plan->work, rows * all->depth_step, kernels->element_size);
+    return true;
+}
 
-    if (is_skinny && b->strides[2] == 1 && (b->strides[3] != 1 || n == 1) &&
-        all.depth >= 2 * kernels->lanes) {
-        all.method = multiply_by_columns;
-        all.depth_step = even_step(all.depth, SKINNY_DEPTH, kernels->lanes);
-        all.grid = share_out(out->dims, m, 64 * m, kernels->panel_width, threads);
-        all.a_offset = work_reserve(&work, m * all.depth_step, size);
-    } else if ((is_skinny && b->strides[3] == 1 && !is_small) || all.depth == 0) {
-        all.method = multiply_by_rows;
-        all.depth_step = even_step(all.depth, SKINNY_DEPTH, kernels->lanes);
-        int64_t rows = min_i64(m, SKINNY_ROWS);
-        all.grid =
-            share_out(out->dims, rows, max_i64(SKINNY_SUMS / rows, 2048), kernels->panel_width, threads);
-        all.a_offset = work_reserve(&work, all.grid.rows * all.depth_step, size);
-        all.b_offset = work_reserve(&work, all.grid.columns, size);
-    } else {
-        all.method = multiply_in_tiles;
-        all.depth_step = even_step(all.depth, PANEL_BYTES_DEEP / size, kernels->lanes);
-        // The packed block of b takes half of the second cache.
-        int64_t columns = min_i64(launch->second_cache / 2 / (all.depth_step * size), 1024);
-        columns = max_i64(columns / kernels->panel_width, 1) * kernels->panel_width;
-        all.grid = share_out(out->dims, is_staged ? STAGED_ROWS : m, columns, kernels->panel_width, threads);
-        all.b_offset =
-            work_reserve(&work, round_up(all.grid.columns, kernels->panel_width) * all.depth_step, size);
-        all.a_offset = work_reserve(&work, PACKED_A_ROWS * all.depth_step, size);
+static bool plan_by_rows(Plan *plan) {
+    Matmul *all = &plan->all;
+    const Kernels *kernels = all->kernels;
+    const View *b = &all->views[MATMUL_B];
+    bool is_small = plan->dims[2] > 2 && all->depth * b->dims[3] <= UNPACKED_B_BYTES / kernels->element_size;
+    bool suits = plan->dims[2] <= SKINNY_ROWS && is_loadable(kernels, b->dtype) && b->strides[3] == 1;
+    if (all->depth > 0 && (!suits || is_small))
+        return false;
+    int64_t rows = min_i64(plan->dims[2], SKINNY_ROWS);
+    all->method = multiply_by_rows;
+    all->depth_step = even_step(all->depth, SKINNY_DEPTH, kernels->lanes);
+    all->grid =
+        share_out(plan->dims, rows, max_i64(SKINNY_SUMS / rows, 2048), kernels->panel_width, plan->threads);
+    all->a_offset = work_reserve(&plan->work, all->grid.rows * all->depth_step, kernels->element_size);
+    all->b_offset = work_reserve(&plan->work, all->grid.columns, kernels->element_size);
+    return true;
+}
+
+static bool plan_with_blas(Plan *plan) {
+    Matmul *all = &plan->all;
+    int64_t m = plan->dims[2];
+    int64_t n = plan->dims[3];
+    if (min_i64(min_i64(m, n), all->depth) < BLAS_SHORTEST_SIDE ||
+        (double)m * (double)n * (double)all->depth < blas_fewest_products)
+        return false;
+    for (int i = MATMUL_OUT; i <= MATMUL_B; i++) {
+        if (!blas_takes(&all->views[i], all->kernels->dtype))
+            return false;
     }
-    all.sums_offset = work_reserve(&work, is_staged ? all.grid.rows * all.grid.columns : 0, size);
-    work.items = grid_count(&all.grid);
-    work.item_cycles = column_cycles * (double)all.grid.columns * (double)all.grid.rows / (double)m + 100;
-    return threads_run(launch->threads, &work, error);
+    // With an alpha of zero it would not read the operands, and so lose their NaN.
+    if (plan->is_staged || (float)all->alpha == 0 || !blas_is_ready(plan->launch->blas, all->kernels))
+        return false;
+    all->method = multiply_with_blas;
+    all->grid =
+        share_out(plan->dims, BLAS_BLOCK_SIDE, BLAS_BLOCK_SIDE, all->kernels->panel_width, plan->threads);
+    return true;
+}
+
+// The packed block of b takes half of the second cache: a narrow one is deep, and a shallow one wide.
+static void plan_in_tiles(Plan *plan) {
+    Matmul *all = &plan->all;
+    const Kernels *kernels = all->kernels;
+    int size = kernels->element_size;
+    int64_t room = plan->launch->second_cache / 2 / size;
+    int64_t deepest =
+        clamp_i64(room / round_up(plan->dims[3], kernels->lanes), PANEL_BYTES_DEEP / size, SKINNY_DEPTH);
+    all->method = multiply_in_tiles;
+    all->depth_step = even_step(all->depth, deepest, kernels->lanes);
+    int64_t panels = max_i64(min_i64(room / all->depth_step, TILED_COLUMNS) / kernels->panel_width, 1);
+    all->grid = share_out(plan->dims, plan->is_staged ? STAGED_ROWS : plan->dims[2],
+                          panels * kernels->panel_width, kernels->panel_width, plan->threads);
+    int64_t padded = round_up(
+        all->grid.columns, all->grid.columns < kernels->panel_width ? kernels->lanes : kernels->panel_width);
+    all->b_offset = work_reserve(&plan->work, padded * all->depth_step, size);
+    all->a_offset = work_reserve(&plan->work, PACKED_A_ROWS * all->depth_step, size);
+}
+
+bool launch_matmul(Launch *launch, Error *error) {
+    const Kernels *kernels = launch->kernels;
+    orient(launch->views, kernels);
+    const View *out = &launch->views[MATMUL_OUT];
+    int64_t depth = launch->views[MATMUL_B].dims[2];
+    // An element of b costs its products, or the time to read it.
+    double rows = (double)out->dims[2];
+    double result_cycles = (double)depth * fmax(0.5 / (double)kernels->lanes, 0.3 / rows) + 1;
+    double results = rows * (double)(out->dims[0] * out->dims[1] * out->dims[3]);
+
+    Plan plan = {
+        .launch = launch,
+        .all = {launch->views, kernels, launch->blas, launch->kernel->matmul.alpha, depth},
+        .work = {multiply_block, &plan.all},
+        .dims = out->dims,
+        .threads = threads_worth_using(launch->threads, results * result_cycles),
+        .is_staged = out->dtype != kernels->dtype || out->strides[3] != 1,
+    };
+    if (!plan_by_columns(&plan) && !plan_by_rows(&plan) && !plan_with_blas(&plan))
+        plan_in_tiles(&plan);
+
+    int64_t block_size = plan.all.grid.rows * plan.all.grid.columns;
+    plan.all.sums_offset = work_reserve(&plan.work, plan.is_staged ? block_size : 0, kernels->element_size);
+    plan.work.items = grid_count(&plan.all.grid);
+    plan.work.item_cycles = (double)block_size * result_cycles + 100;
+    return threads_run(launch->threads, &plan.work, error);
 }

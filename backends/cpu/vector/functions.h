@@ -70,11 +70,14 @@ INLINE Vector vector_sigmoid(Vector x) {
 // The normal distribution function, erfc(-x / sqrt(2)) / 2.
 INLINE Vector vector_normal_cdf(Vector x) {
 #if REAL_BITS == 32
-    // A minimax fit of the tail over t * exp(-x^2 / 2), with a relative error of 2e-7 until it underflows.
-    static const Real series[] = {0.0351437926F, -0.134999976F, 0.138907F,    -0.00311788218F,
-                                  0.104617156F,  0.109924085F,  0.124860629F, 0.12466529F};
-    Vector t = 1 / vector_fma(vector_abs(x), vector_splat(0.3125F), vector_splat(1));
-    Vector tail = vector_polynomial(t, series, COUNT_OF(series)) * t * vector_exp(x * x * -0.5F);
+    // With t = 4 / (4 + |x|), the tail is t * exp(-x^2 / 2) times a minimax polynomial in 1 - t.
+    static const Real series[] = {0.0269337445F, -0.0568213984F, -0.0482635982F, 0.194051176F, 0.0683615655F,
+                                  -0.797061861F, 1.30837357F,    -1.09576654F,   0.5F};
+    Vector reciprocal = 1 / (4 + vector_abs(x));
+    // Formed without cancellation, and kept finite where x is not.
+    Vector rest = vector_select(reciprocal == 0, reciprocal, vector_abs(x) * reciprocal);
+    Vector tail =
+        vector_polynomial(rest, series, COUNT_OF(series)) * (4 * reciprocal) * vector_exp(x * x * -0.5F);
     return vector_select(x < 0, tail, 1 - tail);
 #else
     for (int lane = 0; lane < LANES; lane++)

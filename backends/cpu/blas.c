@@ -1,0 +1,114 @@
+#include "backends/cpu/blas.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <sched.h>
+#include <strings.h>
+
+#include "core/log.h"
+#include "core/numbers.h"
+
+enum {
+    ROW_MAJOR = 101,
+    AS_IT_IS = 111,
+    TRANSPOSED = 112,
+    PTHREAD_BUILD = 1,
+    MOST_CALLERS = 64, // it has a fixed number of packing buffers, and ends the process when they run out
+};
+
+// As it loads, OpenBLAS starts a spinning thread for each further core that the loading thread may use. So
+// this thread is held to one core meanwhile; setting OPENBLAS_NUM_THREADS instead would race with getenv.
+static void *load_without_threads(void) {
+#ifdef __linux__
+    cpu_set_t allowed;
+    cpu_set_t one;
+    int core = sched_getcpu();
+    CPU_ZERO(&one);
+    CPU_SET((size_t)max_i64(core, 0), &one);
+    bool held =
+        sched_getaffinity(0, sizeof allowed, &allowed) == 0 && sched_setaffinity(0, sizeof one, &one) == 0;
+    void *library = dlopen("libopenblas.so.0", RTLD_NOW | RTLD_LOCAL);
+    if (held)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+    return library;
+#else
+    return dlopen("libopenblas.0.dylib", RTLD_NOW | RTLD_LOCAL);
+#endif
+}
+
+// Of the kernels that OpenBLAS has for a core; a name that is not here is taken to be an old one.
+static int64_t vector_bytes(const char *core) {
+    static const struct {
+        const char *name;
+        int64_t bytes;
+    } cores[] = {{"SkylakeX", 64}, {"Cooperlake", 64}, {"SapphireRapids", 64}, {"Haswell", 32}, {"Zen", 32}};
+    for (size_t i = 0; i < COUNT_OF(cores); i++) {
+        if (strcasecmp(core, cores[i].name) == 0)
+            return cores[i].bytes;
+    }
+    return 16;
+}
+
+// Returns why the library is not used, or null.
+static const char *bind(Blas *blas, void *library, const Kernels *kernels) {
+    const char *(*get_core)(void) = (const char *(*)(void))dlsym(library, "openblas_get_corename");
+    int (*get_build)(void) = (int (*)(void))dlsym(library, "openblas_get_parallel");
+    void (*set_threads)(int) = (void (*)(int))dlsym(library, "openblas_set_num_threads");
+    Sgemm *sgemm = (Sgemm *)dlsym(library, "cblas_sgemm");
+    Dgemm *dgemm = (Dgemm *)dlsym(library, "cblas_dgemm");
+    if (!get_core || !get_build || !set_threads || !sgemm || !dgemm)
+        return "it lacks a function";
+    // The serial build gives wrong results to several callers, and the OpenMP one starts threads for each.
+    if (blas->threads > (get_build() == PTHREAD_BUILD ? MOST_CALLERS : 1))
+        return "this build cannot serve so many threads";
+    if (vector_bytes(get_core()) < kernels->lanes * kernels->element_size)
+        return "its kernels for this processor have narrower vectors than plait's";
+    set_threads(1);
+    blas->sgemm = sgemm;
+    blas->dgemm = dgemm;
+    log_line(LOG_DEBUG, "large products use OpenBLAS's %s kernels", get_core());
+    return NULL;
+}
+
+bool blas_is_ready(Blas *blas, const Kernels *kernels) {
+    if (!blas->tried) {
+        blas->tried = true;
+        void *library = load_without_threads(); // for good
+        const char *objection = library ? bind(blas, library, kernels) : "it is not installed";
+        if (objection)
+            log_line(LOG_DEBUG, "large products do without OpenBLAS: %s", objection);
+    }
+    return blas->sgemm;
+}
+
+bool blas_takes(const View *view, DType dtype) {
+    int along = view->strides[3] == 1 ? 3 : 2;
+    int across = along == 3 ? 2 : 3;
+    return view->dtype == dtype && view->strides[along] == 1 && view->strides[across] >= view->dims[along] &&
+           view->strides[across] <= INT_MAX && view->dims[across] <= INT_MAX;
+}
+
+static int transposition(const Matrix *matrix) {
+    return matrix->column_stride == 1 ? AS_IT_IS : TRANSPOSED;
+}
+
+static int leading_stride(const Matrix *matrix) {
+    return (int)(matrix->column_stride == 1 ? matrix->row_stride : matrix->column_stride);
+}
+
+void blas_multiply(const Blas *blas, const Product *product) {
+    const Matrix *a = &product->a;
+    const Matrix *b = &product->b;
+    int m = (int)product->rows;
+    int n = (int)product->columns;
+    int k = (int)product->depth;
+    float beta = product->addend ? 1 : 0;
+    if (a->dtype == DTYPE_F32)
+        blas->sgemm(ROW_MAJOR, transposition(a), transposition(b), m, n, k, (float)product->alpha, a->address,
+                    leading_stride(a), b->address, leading_stride(b), beta, product->out,
+                    (int)product->out_stride);
+    else
+        blas->dgemm(ROW_MAJOR, transposition(a), transposition(b), m, n, k, product->alpha, a->address,
+                    leading_stride(a), b->address, leading_stride(b), beta, product->out,
+                    (int)product->out_stride);
+}

@@ -1,0 +1,121 @@
+// Choosing an instruction set, threads, and OpenBLAS's place in the process.
+#include <dirent.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "backends/cpu/blas.h"
+#include "backends/cpu/isa.h"
+#include "tests/cpu/host.h"
+
+static int thread_count(void) {
+    DIR *tasks = opendir("/proc/self/task");
+    int count = 0;
+    for (struct dirent *entry = NULL; tasks && (entry = readdir(tasks));)
+        count += entry->d_name[0] != '.';
+    if (tasks)
+        closedir(tasks);
+    assert_true(count > 0);
+    return count;
+}
+
+static void openblas_loads_without_threads(void **state) {
+    (void)state;
+    cpu_set_t before;
+    cpu_set_t after;
+    int threads = thread_count();
+    assert_int_equal(sched_getaffinity(0, sizeof before, &before), 0);
+    assert_true(blas_is_ready(&(Blas){.threads = 1}, &kernels_portable_f32));
+    assert_int_equal(sched_getaffinity(0, sizeof after, &after), 0);
+    assert_true(CPU_EQUAL(&before, &after));
+    assert_int_equal(thread_count(), threads);
+}
+
+static void openblas_is_not_given_what_its_integers_cannot_hold(void **state) {
+    (void)state;
+    View view = {.dtype = DTYPE_F32, .dims = {1, 1, 300, 300}, .strides = {1, 1, 300, 1}};
+    assert_true(blas_takes(&view, DTYPE_F32));
+    view.strides[2] = (int64_t)1 << 31;
+    assert_false(blas_takes(&view, DTYPE_F32));
+    view.strides[2] = 0;
+    assert_false(blas_takes(&view, DTYPE_F32));
+}
+
+static void fill_randomly(const Operand *tensor, uint64_t *random) {
+    float *values = operand_address(tensor);
+    for (int64_t i = 0; i < shape_count(&tensor->layout.shape); i++)
+        values[i] = (float)next_random(random) * 0x1p-30F - 1;
+}
+
+// Runs the kernel, whose operands are f32, on one thread and then several times on three.
+static void check_same_bits(Backend *single, const Kernel *kernel) {
+    uint64_t random = 1;
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        if (operand_is_present(&kernel->operands[i]))
+            fill_randomly(&kernel->operands[i], &random);
+    }
+    const Buffer *out = kernel->operands[0].buffer;
+    void *expected = test_malloc((size_t)out->size);
+    run_kernel(single, kernel);
+    memcpy(expected, out->address, (size_t)out->size);
+    Backend *several = open_cpu(3);
+    for (int repeat = 0; repeat < 3; repeat++) {
+        memset(out->address, 0xff, (size_t)out->size);
+        run_kernel(several, kernel);
+        assert_true(memcmp(out->address, expected, (size_t)out->size) == 0);
+    }
+    backend_close(several);
+    test_free(expected);
+    free_operands(single, kernel);
+}
+
+static void threads_do_not_change_the_bits(void **state) {
+    (void)state;
+    Backend *backend = open_cpu(1);
+    Kernel product = {KERNEL_MATMUL, .matmul.alpha = 1};
+    product.operands[MATMUL_OUT] = tensor_create(backend, DTYPE_F32, (Shape){2, {150, 200}});
+    product.operands[MATMUL_A] = tensor_create(backend, DTYPE_F32, (Shape){2, {150, 1100}});
+    product.operands[MATMUL_B] = tensor_create(backend, DTYPE_F32, (Shape){2, {1100, 200}});
+    check_same_bits(backend, &product);
+
+    Kernel attention = {KERNEL_ATTENTION, .attention = {.scale = 0.2, .causal = 1, .window = 250}};
+    attention.operands[ATTENTION_OUT] = tensor_create(backend, DTYPE_F32, (Shape){3, {2, 500, 32}});
+    attention.operands[ATTENTION_Q] = tensor_create(backend, DTYPE_F32, (Shape){3, {2, 500, 32}});
+    attention.operands[ATTENTION_K] = tensor_create(backend, DTYPE_F32, (Shape){3, {1, 500, 32}});
+    attention.operands[ATTENTION_V] = tensor_create(backend, DTYPE_F32, (Shape){3, {1, 500, 32}});
+    check_same_bits(backend, &attention);
+    backend_close(backend);
+}
+
+static void check_refusal(const char *name, ErrorCode code) {
+    Error error;
+    setenv("PLAIT_CPU_ISA", name, 1);
+    assert_null(plait_cpu_driver.open(&(BackendOptions){0}, &error));
+    assert_int_equal(error.code, code);
+    assert_non_null(strstr(error.message, name));
+}
+
+// Last, as it changes the environment.
+static void the_instruction_set_is_named_or_refused(void **state) {
+    (void)state;
+    const char *wanted = getenv("PLAIT_CPU_ISA");
+    Backend *backend = open_cpu(1);
+    assert_non_null(strstr(backend->capabilities.name, wanted ? wanted : " ("));
+    backend_close(backend);
+    check_refusal("sse9", ERROR_INVALID);
+#ifdef __aarch64__
+    check_refusal("avx2", ERROR_UNSUPPORTED);
+#else
+    check_refusal("neon", ERROR_UNSUPPORTED);
+#endif
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(openblas_loads_without_threads),
+        cmocka_unit_test(openblas_is_not_given_what_its_integers_cannot_hold),
+        cmocka_unit_test(threads_do_not_change_the_bits),
+        cmocka_unit_test(the_instruction_set_is_named_or_refused),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
