@@ -11,7 +11,7 @@ import plait
 from . import machine, plot, report
 from .cases import CASES, select
 from .cases.case import GROUPS, Case
-from .errors import BenchError
+from .errors import BenchError, NotPossibleError
 from .results import Results
 from .timing import FULL, QUICK, Effort
 
@@ -51,11 +51,14 @@ def _earlier_results(path: Path | None, setup: dict[str, str]) -> Results:
 
 
 def _run(cases: list[Case], effort: Effort, results: Results, path: Path | None) -> list[str]:
-    """Saves after each case, and gives the names of those that failed. These lose their earlier figures."""
+    """Gives the names of those that failed. A case without new figures loses its earlier ones."""
     failed = []
     for case in cases:
         try:
             rows = case.run(effort)
+        except NotPossibleError as reason:
+            print(f"{case.name:<19}skipped: {reason}", file=sys.stderr)
+            rows = []
         except (BenchError, plait.Error) as error:
             print(f"{case.name:<19}FAILED: {error}", file=sys.stderr)
             failed.append(case.name)

@@ -49,6 +49,11 @@ class Roofline:
         return max(work.operations / peak, work.size_in_bytes / self.bytes_per_second)
 
 
+def instructions() -> str:
+    """The widest vectors of this processor."""
+    return str(_measure_limits(quick=True)["limits"]["instructions"])
+
+
 def describe() -> dict[str, str]:
     """What must be the same for figures to stand in one table."""
     peers = packages.peer_versions()
@@ -71,6 +76,11 @@ def prepare_for_peers() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_MMAP_MAX, 0)
         mallopt(_M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def forget_peak(pid: int) -> None:
+    """Lowers VmHWM to VmRSS."""
+    Path(f"/proc/{pid}/clear_refs").write_text("5")
 
 
 def process_bytes(pid: int, field: str) -> int:

@@ -38,7 +38,7 @@ def _draw_ratios(axes: Any, rows: list[Row]) -> None:
 
 def _draw_sweeps(axes: Any, rows: list[Row]) -> None:
     for line, row in enumerate(rows):
-        shares = list(row.shares.values())
+        shares = list(row.points.values())
         colours = [_COLOURS[share >= (row.target or 0)] for share in shares]
         axes.scatter(shares, [line] * len(shares), color=colours, s=14)
         axes.vlines(row.target, line - 0.5, line + 0.5, color="black")
@@ -51,7 +51,7 @@ def _draw_sweeps(axes: Any, rows: list[Row]) -> None:
 def write(results: Results, path: Path) -> None:
     # The headline rows repeat races of other groups.
     ratios = [row for row in results.rows if row.unit == "×" and not row.at_most and row.group != "headline"]
-    sweeps = [row for row in results.rows if row.shares]
+    sweeps = [row for row in results.rows if row.group == "sweep"]
     panels = [(draw, rows) for draw, rows in ((_draw_ratios, ratios), (_draw_sweeps, sweeps)) if rows]
     lines = [len(rows) for _, rows in panels]
     with load("matplotlib").rc_context(_STYLE):

@@ -25,7 +25,7 @@ class Row:
     at_most: bool = False
     # What the value was made from. A ratio is between the first two timings.
     timings: list[Timing] = field(default_factory=list)
-    shares: dict[str, float] = field(default_factory=dict)  # of the roofline, at each point of a sweep
+    points: dict[str, float] = field(default_factory=dict)  # by shape, where the value is the worst of many
     note: str = ""
 
     @property

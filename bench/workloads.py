@@ -116,6 +116,7 @@ class Product(Workload):
     batch: int | None = None
     transpose_a: bool = False
     transpose_b: bool = False
+    split: str | None = None
 
     def _batched(self, rows: int, columns: int, transposed: bool = False) -> Shape:
         matrix = (columns, rows) if transposed else (rows, columns)
@@ -145,7 +146,9 @@ class Product(Workload):
 
     def expression(self, *operands: Any) -> plait.Tensor:
         a, b = map(plait.asarray, operands)
-        return plait.matmul(a.mT if self.transpose_a else a, b.mT if self.transpose_b else b)
+        return plait.matmul(
+            a.mT if self.transpose_a else a, b.mT if self.transpose_b else b, split=self.split
+        )
 
     def answer(self, rows: Array, *operands: Array) -> Array:
         a, b = self.factors(*operands)
@@ -171,6 +174,7 @@ class Attention(Workload):
     keys: int
     features: int
     causal: bool = False
+    split: str | None = None
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -196,7 +200,7 @@ class Attention(Workload):
 
     def expression(self, *operands: Any) -> plait.Tensor:
         q, k, v = operands
-        return plait.attention(q, k, v, causal=self.causal)
+        return plait.attention(q, k, v, causal=self.causal, split=self.split)
 
     def answer(self, rows: Array, *operands: Array) -> Array:
         q, k, v = operands

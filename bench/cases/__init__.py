@@ -6,10 +6,17 @@ import difflib
 from collections.abc import Sequence
 
 from ..errors import BenchError
-from . import cluster, footprint, kernels, scaling, sweep
+from . import cluster, footprint, kernels, planner, scaling, sweep
 from .case import GROUPS, Case
 
-CASES: list[Case] = [*kernels.CASES, *cluster.CASES, *scaling.CASES, *footprint.CASES, *sweep.CASES]
+CASES: list[Case] = [
+    *kernels.CASES,
+    *cluster.CASES,
+    *scaling.CASES,
+    *footprint.CASES,
+    *sweep.CASES,
+    *planner.CASES,
+]
 
 
 def select(names: Sequence[str]) -> list[Case]:

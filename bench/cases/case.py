@@ -21,6 +21,7 @@ GROUPS = {
     "scaling": "Two cores against one",
     "footprint": "Memory and growth",
     "sweep": "No cliffs",
+    "planner": "The planner",
 }
 
 # Who runs, with the work that each must get right. The first is the subject.

@@ -11,13 +11,13 @@ import numpy as np
 
 from .. import subject
 from ..errors import BenchError
-from ..machine import process_bytes
+from ..machine import forget_peak, process_bytes
 from ..results import Row
 from ..timing import Effort
 from ..workloads import Attention, Rowwise, Workload, cube
 from .case import Case, checked_race
 
-_MEGABYTE = 1e6
+MEGABYTE = 1e6
 _LONG_ATTENTION = Attention(4, 4, 32768, 32768, 64)
 _STREAMED_BYTES = 2 << 30
 _POLL_SECONDS = 0.001
@@ -29,20 +29,30 @@ class Footprint(Case):
     note: str
 
     def run(self, effort: Effort) -> list[Row]:
-        megabytes = self.measure(effort) / _MEGABYTE
+        megabytes = self.measure(effort) / MEGABYTE
         return [
             Row(self.name, group, self.title, megabytes, "MB", target, at_most=True, note=self.note)
             for group, target in self.targets.items()
         ]
 
 
-def _worker_peak(work: Workload) -> int:
-    """Of a new worker, through one job and the download of its result."""
-    with subject.cluster() as cluster:
+def job_peaks(work: Workload, workers: int) -> list[tuple[int, int]]:
+    """For each worker of a new cluster, the resident bytes before one job and the most during it."""
+    with subject.cluster(workers) as cluster:
+        pids = [worker["pid"] for worker in cluster.status()["workers"]]
+        for pid in pids:
+            forget_peak(pid)  # of measuring its own speed as it joined, which would hide a small job
+        idle = [process_bytes(pid, "VmRSS") for pid in pids]
         contender = subject.resident(cluster, work)
         contender.time(1)
+        peaks = [process_bytes(pid, "VmHWM") for pid in pids]
         work.check([contender])
-        return process_bytes(cluster.status()["workers"][0]["pid"], "VmHWM")
+    return list(zip(idle, peaks, strict=True))
+
+
+def _worker_peak(work: Workload) -> int:
+    [(_, peak)] = job_peaks(work, workers=1)
+    return peak
 
 
 def _idle_worker(_: Effort) -> int:
@@ -97,7 +107,7 @@ class Growth(Case):
             field = [(each, [subject.resident(cluster, each, name)]) for name, each in named.items()]
             timings = checked_race(field, replace(effort, race_seconds=0))
         slowdown = timings[0].seconds / timings[1].seconds / work
-        large_peak, small_peak = _worker_peak(large) / _MEGABYTE, _worker_peak(small) / _MEGABYTE
+        large_peak, small_peak = _worker_peak(large) / MEGABYTE, _worker_peak(small) / MEGABYTE
         note = f"large {large_peak:.0f} MB; small {small_peak:.0f} MB"
         rows = []
         for group, target in self.targets.items():
@@ -115,9 +125,9 @@ CASES = [
     Footprint(
         "attention-memory",
         "a worker in attention H4 S32768 D64",
-        {"headline": 2 * _LONG_ATTENTION.size_in_bytes / _MEGABYTE + 100},
+        {"headline": 2 * _LONG_ATTENTION.size_in_bytes / MEGABYTE + 100},
         lambda effort: _worker_peak(_LONG_ATTENTION.shrunk(effort.shrink)),
-        f"peak resident; operands and result are {_LONG_ATTENTION.size_in_bytes / _MEGABYTE:.0f} MB",
+        f"peak resident; operands and result are {_LONG_ATTENTION.size_in_bytes / MEGABYTE:.0f} MB",
     ),
     Footprint(
         "coordinator-memory",
