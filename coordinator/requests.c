@@ -253,5 +253,12 @@ void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t
         else if (handlers[request->body_case](&context, &error))
             return;
     }
-    client_reply_error(client, context.id, &error);
+    // An error ends the job that its request was part of.
+    bool is_in_stream = request && (request->body_case == PLAIT__REQUEST__BODY_CHUNK ||
+                                    request->body_case == PLAIT__REQUEST__BODY_CREDIT);
+    Job *job = is_in_stream ? job_find(client, context.id) : NULL;
+    if (job && !job->deletion)
+        scheduler_fail(scheduler, job, &error);
+    else
+        client_reply_error(client, context.id, &error);
 }

@@ -60,7 +60,7 @@ void draft_add_piece(Draft *draft, int value, const Piece *piece) {
     if (box_count(&piece->box) == 0)
         return;
     LIST_APPEND(&draft->scratch, &draft->values[value].pieces, *piece);
-    if (piece->buffer == 0 && draft_is_cached(draft, value))
+    if (piece->buffer == 0 && draft_value(draft, value)->resident == value)
         draft->placed_bytes[piece->worker] += (double)piece->buffer_bytes;
 }
 
@@ -98,11 +98,6 @@ const Node *draft_view_of(const Draft *draft, int value) {
 
 bool draft_is_stored(const Draft *draft, int value) {
     return draft_value(draft, value)->node < 0 && draft->request->inputs[value].stored;
-}
-
-bool draft_is_cached(const Draft *draft, int value) {
-    const Value *about = draft_value(draft, value);
-    return about->resident == value && !about->superseded;
 }
 
 double draft_memory_left(const Draft *draft, int worker) {

@@ -74,9 +74,6 @@ const Node *draft_view_of(const Draft *draft, int value);
 // Whether the coordinator has the value's bytes.
 bool draft_is_stored(const Draft *draft, int value);
 
-// Whether pieces made of the value outlive the job, so that moving them is paid for once.
-bool draft_is_cached(const Draft *draft, int value);
-
 // What a worker has free for a node, as far as is known before buffers are shared out.
 double draft_memory_left(const Draft *draft, int worker);
 

@@ -76,6 +76,7 @@ static void hold_residents(Draft *draft) {
             Piece piece = input->pieces[i];
             Slot slot = {SLOT_HELD, piece.buffer_bytes, piece.buffer};
             piece.slot = draft_add_slot(draft, piece.worker, &slot);
+            piece.was_read = false;
             piece.is_copy = false; // what it was copied from may not have been kept
             draft_add_piece(draft, value, &piece);
         }
@@ -96,6 +97,21 @@ static NeedList settle_choice(Draft *draft, const Node *node, Choice *choice) {
     if (memcmp(&best, choice, sizeof best) != 0)
         *runners_up = (RunnersUp){{best}};
     return shards;
+}
+
+// A resident that grows is left where this cut puts it, so later jobs must follow it and not cut it anew.
+static void follow_growing_input(const Draft *draft, const Node *node, Choice *choice) {
+    for (int input = 0; choice->kind == CHOICE_BALANCED && input < node->input_count; input++) {
+        const Port *port = &node->inputs[input];
+        if (!port_is_present(port) || port_axis_of(port, choice->label) < 0 ||
+            shape_count(&port->type.shape) == 0)
+            continue;
+        Box box = box_whole(&port->type.shape);
+        int source = fetch_source(draft, port->value, &box);
+        int resident = draft_value(draft, source)->resident;
+        if (resident >= 0 && draft_value(draft, resident)->superseded)
+            *choice = (Choice){CHOICE_FOLLOW, .label = choice->label, .input = input};
+    }
 }
 
 static void draft_node(Draft *draft, const Node *node) {
@@ -127,6 +143,7 @@ static void draft_node(Draft *draft, const Node *node) {
     } else {
         compute_node(draft, node, &shards, &estimate);
     }
+    follow_growing_input(draft, node, choice);
 }
 
 // Without workers only what the coordinator stores can be an output.

@@ -65,7 +65,7 @@ static void add_moves(const Draft *draft, const Port *port, const Choice *choice
     double seconds = uploaded / draft->cluster->to_coordinator.bytes_per_second;
     double exchange = link_seconds(&draft->cluster->between_workers,
                                    fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
-    bool is_cached = draft_is_cached(draft, shortfall->source);
+    bool is_cached = draft_value(draft, shortfall->source)->resident >= 0;
     if (ring_passes(port, choice)) {
         // It goes round in every job, beside the kernels.
         estimate->seconds += (is_cached ? seconds / resident_uses : seconds) +

@@ -23,9 +23,9 @@ void boxes_cut_out(Arena *arena, BoxList *boxes, const Box *hole, BoxList *taken
 }
 
 // A piece that holds all of the box, on that worker or, for -1, on any. NULL if there is none.
-static const Piece *find_holder(const Placement *pieces, int worker, const Box *box) {
+static Piece *find_holder(const Placement *pieces, int worker, const Box *box) {
     for (int i = 0; i < pieces->count; i++) {
-        const Piece *piece = &pieces->items[i];
+        Piece *piece = &pieces->items[i];
         if ((worker < 0 || piece->worker == worker) && box_contains(&piece->box, box))
             return piece;
     }
@@ -156,12 +156,15 @@ static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
         Need *need = &needs[i];
         if (box_count(&need->box) == 0)
             continue;
-        const Piece *holder = find_holder(&draft->values[value].pieces, need->worker, &need->box);
-        Piece piece = holder ? *holder : draft_new_piece(draft, value, need->worker, &need->box);
-        need->operand = piece_location(&piece, dtype, &need->box).operand;
-        piece.is_copy = true;
+        Piece *holder = find_holder(&draft->values[value].pieces, need->worker, &need->box);
+        Piece copy = holder ? (Piece){0} : draft_new_piece(draft, value, need->worker, &need->box);
+        Piece *piece = holder ? holder : &copy;
+        need->operand = piece_location(piece, dtype, &need->box).operand;
+        piece->read = piece->was_read ? box_hull(&piece->read, &need->box) : need->box;
+        piece->was_read = true;
+        copy.is_copy = true;
         if (!holder)
-            LIST_APPEND(&draft->scratch, &targets, piece);
+            LIST_APPEND(&draft->scratch, &targets, copy);
     }
     if (targets.count > 0)
         fill_pieces(draft, value, &targets);

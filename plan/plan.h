@@ -36,7 +36,9 @@ typedef struct {
     int room_axis; // along which the buffer has `room` more positions, past the box
     int64_t room;
     int64_t reclaimed; // room that a job gains only when it commits, since it holds the version before
-    bool is_copy;      // made for one use of a tensor that has these elements elsewhere
+    bool was_read;     // in a plan: some node has used it, within `read`
+    Box read;
+    bool is_copy; // made for one use of a tensor that has these elements elsewhere
 } Piece;
 
 typedef LIST(Piece) Placement;

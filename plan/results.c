@@ -1,6 +1,7 @@
 #include "plan/results.h"
 
 #include "plan/fetch.h"
+#include "plan/update.h"
 
 // What a worker keeps of one resident beyond the job is bounded, so that varied uses cannot pile up copies.
 enum {
@@ -90,9 +91,11 @@ static void settle_resident(Draft *draft, int value) {
     PlannedInput *planned = &draft->plan->inputs[input];
     const Placement *pieces = &draft->values[value].pieces;
     planned->edited = value != input;
+    if (planned->edited)
+        update_settle_pieces(draft, value);
     for (int i = 0; i < pieces->count; i++) {
         const Piece *piece = &pieces->items[i];
-        if (planned->edited ? !piece->is_copy : piece->buffer == 0 && is_worth_caching(draft, value, i))
+        if (planned->edited || (piece->buffer == 0 && is_worth_caching(draft, value, i)))
             keep_piece(draft, &planned->pieces, piece);
     }
 }

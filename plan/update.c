@@ -67,7 +67,7 @@ static BoxList unserved_columns(Draft *draft, const Placement *pieces, int axis,
     LIST_APPEND(&draft->scratch, &missing, *added);
     for (int i = 0; i < pieces->count; i++) {
         Box column = pieces->items[i].box;
-        if (pieces->items[i].is_copy || box_stop(&column, axis) != added->start[axis])
+        if (box_stop(&column, axis) != added->start[axis])
             continue;
         box_set_range(&column, axis, added->start[axis], box_stop(added, axis));
         boxes_cut_out(&draft->scratch, &missing, &column, NULL);
@@ -129,8 +129,6 @@ static void append(Draft *draft, const Node *node, int axis) {
     }
     for (int i = 0; i < before.count; i++) {
         const Piece *piece = &before.items[i];
-        if (piece->is_copy)
-            continue;
         if (box_stop(&piece->box, axis) < length) {
             draft_add_piece(draft, value, piece);
             continue;
@@ -153,10 +151,50 @@ static void append(Draft *draft, const Node *node, int axis) {
     }
 }
 
+static Piece narrowed_to_read(const Piece *piece) {
+    Piece part = *piece;
+    part.box = piece->read;
+    part.layout = layout_part(&piece->layout, &piece->box, &piece->read);
+    if (box_stop(&part.box, part.room_axis) < box_stop(&piece->box, part.room_axis))
+        part.room = part.reclaimed = 0;
+    return part;
+}
+
+void update_settle_pieces(Draft *draft, int value) {
+    Placement *pieces = &draft->values[value].pieces;
+    Box whole = box_whole(&draft_value(draft, value)->type.shape);
+    BoxList unread = {0};
+    LIST_APPEND(&draft->scratch, &unread, whole);
+    bool was_moved = false;
+    for (int i = 0; i < pieces->count; i++) {
+        was_moved |= pieces->items[i].is_copy;
+        if (pieces->items[i].was_read)
+            boxes_cut_out(&draft->scratch, &unread, &pieces->items[i].read, NULL);
+    }
+    bool follows_readers = was_moved && unread.count == 0;
+    int count = 0;
+    for (int i = 0; i < pieces->count; i++) {
+        Piece piece = pieces->items[i];
+        if (follows_readers ? !piece.was_read : piece.is_copy)
+            continue;
+        piece = follows_readers ? narrowed_to_read(&piece) : piece;
+        piece.is_copy = piece.was_read = false;
+        pieces->items[count++] = piece;
+    }
+    pieces->count = count;
+}
+
 // Later versions exist only on the workers, so what a stored resident has not yet sent them must go now.
 static void place_whole(Draft *draft, int value) {
-    if (draft_is_stored(draft, value))
-        fetch_cover(draft, value);
+    if (!draft_is_stored(draft, value) || shape_count(&draft_value(draft, value)->type.shape) == 0)
+        return;
+    BoxList missing = {0};
+    Box whole = box_whole(&draft_value(draft, value)->type.shape);
+    LIST_APPEND(&draft->scratch, &missing, whole);
+    for (int i = 0; i < draft->values[value].pieces.count; i++)
+        boxes_cut_out(&draft->scratch, &missing, &draft->values[value].pieces.items[i].box, NULL);
+    for (int i = 0; i < missing.count; i++)
+        fetch(draft, value, &(Need){draft->members[0], missing.items[i]}, 1);
 }
 
 void update_node(Draft *draft, const Node *node) {
@@ -173,14 +211,13 @@ void update_node(Draft *draft, const Node *node) {
     bool adds_elements = port_is_present(inserted) && shape_count(&inserted->type.shape) > 0;
     if (!adds_elements || draft->values[before].pieces.count > 0)
         place_whole(draft, before);
+    update_settle_pieces(draft, before);
     if (adds_elements) {
         append(draft, node, splice.axis);
     } else {
         Placement pieces = draft->values[before].pieces;
-        for (int i = 0; i < pieces.count; i++) {
-            if (!pieces.items[i].is_copy)
-                remove_from_piece(draft, value, pieces.items[i], &splice);
-        }
+        for (int i = 0; i < pieces.count; i++)
+            remove_from_piece(draft, value, pieces.items[i], &splice);
     }
     if (port_is_present(inserted))
         edit.inserted = inserted->type.shape.dims[splice.axis];
