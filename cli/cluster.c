@@ -12,7 +12,6 @@
 enum {
     WORKER_LIMIT = 1024 // on one machine; more is a slip of the finger that would bring it down
 };
-static const double patience_seconds = 30;
 static const double ready_check_seconds = 0.002;
 static const double orderly_end_seconds = 3;
 
@@ -21,20 +20,9 @@ const Option cluster_options[] = {
     {0},
 };
 
-const Option worker_options[] = {
-    {"device", OPTION_TEXT, "DEVICE",
-     "auto, cpu, cuda[:N], metal, webgpu[:N], or a comma list by local rank"},
-    {"threads", OPTION_COUNT, "N", "threads of each CPU worker; by default they share the cores", .least = 1},
-    {"memory", OPTION_BYTES, "SIZE", "the most that each worker may hold, such as 2G"},
-    {0},
-};
-
-bool worker_options_read(const Arguments *arguments, WorkerOptions *options, Error *error) {
-    *options = (WorkerOptions){.device = arguments_text(arguments, "device", "auto"),
-                               .threads = (int)arguments_number(arguments, "threads", 0),
-                               .memory = arguments_number(arguments, "memory", 0),
-                               .patience = patience_seconds};
-    return device_list_check(options->device, error);
+const Option *cluster_option_given(const Arguments *arguments) {
+    const Option *given = arguments_any_of(arguments, cluster_options);
+    return given ? given : arguments_any_of(arguments, worker_options);
 }
 
 bool cluster_options_read(const Arguments *arguments, Launcher *launcher, ClusterOptions *options,
@@ -42,10 +30,11 @@ bool cluster_options_read(const Arguments *arguments, Launcher *launcher, Cluste
     *options = (ClusterOptions){.coordinator = {.listen = "tcp://127.0.0.1:0"},
                                 .workers = (int)arguments_number(arguments, "workers", -1),
                                 .launcher = launcher};
-    if (!worker_options_read(arguments, &options->worker, error))
+    if (!worker_setup_read(arguments, &options->worker, error))
         return false;
     if (options->workers < 0)
-        options->workers = launcher ? launcher->world.size : device_list_workers(options->worker.device);
+        options->workers =
+            launcher ? launcher->world.size : device_list_workers(options->worker.options.device);
     if (launcher && options->workers != launcher->world.size)
         return FAIL(error, ERROR_INVALID,
                     "--workers %d cannot apply: the launcher's %d ranks are the workers", options->workers,
@@ -79,7 +68,7 @@ static void *use_when_ready(void *argument) {
     return NULL;
 }
 
-static bool run_workers(const Host *host, const WorkerOptions *worker, Ranks *ranks, Error *error) {
+static bool run_workers(const Host *host, const WorkerSetup *worker, Ranks *ranks, Error *error) {
     if (host->options->launcher)
         return launcher_work(host->options->launcher, worker, error);
     if (ranks->count > 0)
@@ -110,9 +99,9 @@ ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *con
         return command_fail(&error);
     ShortText address;
     snprintf(address.chars, sizeof address.chars, "%s", coordinator_worker_address(host.coordinator));
-    WorkerOptions worker = options->worker;
-    worker.address = address.chars;
-    worker.token = token;
+    WorkerSetup worker = options->worker;
+    worker.options.address = address.chars;
+    worker.options.token = token;
 
     pthread_t thread;
     if (pthread_create(&thread, NULL, use_when_ready, &host) != 0) {

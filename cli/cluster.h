@@ -8,19 +8,18 @@
 // --workers.
 extern const Option cluster_options[];
 
-// --device, --threads and --memory.
-extern const Option worker_options[];
-
-MUST_CHECK bool worker_options_read(const Arguments *arguments, WorkerOptions *options, Error *error);
+// The first option given of those that describe a cluster's workers, or NULL.
+const Option *cluster_option_given(const Arguments *arguments);
 
 typedef struct {
     CoordinatorOptions coordinator; // but for the workers' address and token
-    WorkerOptions worker;           // likewise
+    WorkerSetup worker;             // likewise
     int workers;
     Launcher *launcher; // or NULL
 } ClusterOptions;
 
-// Reads the two tables above. The cluster listens on a free loopback port, unless the caller changes that.
+// Reads cluster_options and worker_options. The cluster listens on a free loopback port, unless the caller
+// changes that.
 MUST_CHECK bool cluster_options_read(const Arguments *arguments, Launcher *launcher, ClusterOptions *options,
                                      Error *error);
 

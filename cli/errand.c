@@ -7,9 +7,7 @@
 // an option or a launcher, overrides PLAIT_ADDRESS and contradicts --connect.
 static bool choose_cluster(Errand *errand, const char **address, Error *error) {
     const Arguments *arguments = errand->arguments;
-    const Option *private_option = arguments_any_of(arguments, cluster_options);
-    if (!private_option)
-        private_option = arguments_any_of(arguments, worker_options);
+    const Option *private_option = cluster_option_given(arguments);
     bool has_ranks = errand->launcher && errand->launcher->world.size > 1;
     *address = private_option || has_ranks ? NULL : command_named_address(arguments);
     if (*address)

@@ -11,12 +11,17 @@
 // Launchers signal all ranks at once. This gives rank 0 time to end the others in good order.
 static const double follower_grace_seconds = 3;
 
+enum {
+    LIST_SIZE = 1024
+};
+
 typedef struct {
     bool has_work;
     HostAddresses addresses; // empty if all ranks share a host
     int port;
     uint8_t token[WORKER_TOKEN_BYTES];
-    char device[1024];
+    char device[LIST_SIZE];
+    char speeds[LIST_SIZE];
     int threads;
     int64_t memory;
     double patience;
@@ -34,20 +39,26 @@ static bool obey(const World *world, const Summons *summons, Error *error) {
     ShortText address;
     if (!reach_choose(&summons->addresses, summons->port, &address, error))
         return false;
-    WorkerOptions options = {address.chars,    summons->token,  summons->device,
-                             summons->threads, summons->memory, summons->patience};
-    return worker_run(&options, world, error);
+    WorkerOptions options = {.address = address.chars,
+                             .token = summons->token,
+                             .device = summons->device,
+                             .threads = summons->threads,
+                             .memory = summons->memory,
+                             .patience = summons->patience};
+    return worker_setup_run(&(WorkerSetup){options, summons->speeds}, world, error);
 }
 
-bool launcher_work(Launcher *launcher, const WorkerOptions *options, Error *error) {
+bool launcher_work(Launcher *launcher, const WorkerSetup *setup, Error *error) {
+    const WorkerOptions *options = &setup->options;
     Summons summons = {.has_work = true,
                        .port = (int)strtol(strrchr(options->address, ':') + 1, NULL, 10),
                        .threads = options->threads,
                        .memory = options->memory,
                        .patience = options->patience};
     memcpy(summons.token, options->token, sizeof summons.token);
-    if (snprintf(summons.device, sizeof summons.device, "%s", options->device) >= (int)sizeof summons.device)
-        return FAIL(error, ERROR_INVALID, "the list of devices is too long");
+    if (snprintf(summons.device, LIST_SIZE, "%s", options->device) >= LIST_SIZE ||
+        snprintf(summons.speeds, LIST_SIZE, "%s", setup->speeds) >= LIST_SIZE)
+        return FAIL(error, ERROR_INVALID, "the list of devices or of speeds is too long");
     if (!is_on_one_host(launcher)) {
         if (!reach_list_own(&summons.addresses, error))
             return false;

@@ -2,7 +2,7 @@
 // where to work, if at all, and then the status to exit with. All of this stays on the thread that joined.
 #pragma once
 
-#include "worker/worker.h"
+#include "cli/worker_setup.h"
 
 typedef struct {
     World world;
@@ -13,8 +13,8 @@ typedef struct {
 // The address on which rank 0's coordinator must listen for the workers.
 const char *launcher_worker_listen(const Launcher *launcher);
 
-// On rank 0: makes every rank, this one too, a worker with these options, until the coordinator stops.
-MUST_CHECK bool launcher_work(Launcher *launcher, const WorkerOptions *options, Error *error);
+// On rank 0: makes every rank, this one too, a worker with this set-up, until the coordinator stops.
+MUST_CHECK bool launcher_work(Launcher *launcher, const WorkerSetup *setup, Error *error);
 
 // On rank 0: ends all ranks with the status, and returns it.
 int launcher_finish(Launcher *launcher, int status);

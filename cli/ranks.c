@@ -80,7 +80,7 @@ static void add_mpirun(Launch *launch, const Ranks *ranks) {
 }
 
 static void compose(Launch *launch, const Ranks *ranks) {
-    const WorkerOptions *options = ranks->options;
+    const WorkerOptions *options = &ranks->setup->options;
     char token[2 * WORKER_TOKEN_BYTES + 1];
     for (size_t i = 0; i < WORKER_TOKEN_BYTES; i++)
         snprintf(token + 2 * i, 3, "%02x", options->token[i]);
@@ -98,6 +98,8 @@ static void compose(Launch *launch, const Ranks *ranks) {
         add_word(launch, format(launch, "--threads=%d", options->threads));
     if (options->memory > 0)
         add_word(launch, format(launch, "--memory=%lld", (long long)options->memory));
+    if (*ranks->setup->speeds)
+        add_word(launch, format(launch, "--speed=%s", ranks->setup->speeds));
     add_word(launch, NULL);
     add_variable(launch, NULL);
 }

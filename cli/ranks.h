@@ -4,12 +4,12 @@
 #include <limits.h>
 #include <sys/types.h>
 
-#include "worker/worker.h"
+#include "cli/worker_setup.h"
 
 // Start with only the first two fields set.
 typedef struct {
     int count;
-    const WorkerOptions *options;
+    const WorkerSetup *setup;
 
     char executable[PATH_MAX];
     pid_t child;           // the worker or mpirun; 0 if there is none

@@ -21,6 +21,24 @@ static bool print_workers(const Plait__Status *status, Arena *arena, Error *erro
     return listing_print(&listing, error);
 }
 
+static void print_link(const char *name, const Plait__LinkSpeed *link) {
+    if (link)
+        printf("  %s: %s, %s/s\n", name, seconds_text(link->seconds).chars,
+               bytes_text((int64_t)link->bytes_per_second).chars);
+}
+
+static void print_links(const Plait__Status *status) {
+    for (size_t i = 0; i < status->n_workers; i++) {
+        const Plait__WorkerStatus *worker = status->workers[i];
+        if (worker->rank != 0 || !worker->to_coordinator)
+            continue;
+        printf("\nlinks of team %" PRIu64 "\n", worker->team);
+        print_link("to the coordinator", worker->to_coordinator);
+        if (i + 1 < status->n_workers && status->workers[i + 1]->team == worker->team)
+            print_link("between its workers", worker->between_workers);
+    }
+}
+
 static bool show(Session *session, const Arguments *arguments, Arena *arena, Error *error) {
     const Plait__Status *status = session_status(session, arena, error);
     if (!status)
@@ -32,7 +50,10 @@ static bool show(Session *session, const Arguments *arguments, Arena *arena, Err
            status->clients, status->residents);
     printf("jobs: %" PRIu64 " waiting, %" PRIu64 " running, %" PRIu64 " done, %" PRIu64 " failed\n",
            status->jobs_waiting, status->jobs_running, status->jobs_done, status->jobs_failed);
-    return status->n_workers == 0 || print_workers(status, arena, error);
+    if (status->n_workers > 0 && !print_workers(status, arena, error))
+        return false;
+    print_links(status);
+    return true;
 }
 
 static ExitStatus run(const Arguments *arguments, Launcher *launcher) {

@@ -1,5 +1,5 @@
 // plait worker: one worker, or one on each of a launcher's ranks, for a coordinator that runs elsewhere.
-#include "cli/cluster.h"
+#include "cli/command.h"
 #include "cli/ranks.h"
 #include "cli/stop.h"
 
@@ -16,21 +16,21 @@ static const Option options[] = {
 
 static ExitStatus work(const Arguments *arguments, Launcher *launcher) {
     (void)launcher;
-    WorkerOptions worker;
+    WorkerSetup worker;
     Error error;
-    if (!worker_options_read(arguments, &worker, &error))
+    if (!worker_setup_read(arguments, &worker, &error))
         return command_misuse(&error);
     uint8_t token[WORKER_TOKEN_BYTES];
-    worker.token = ranks_inherited_token(token) ? token : NULL;
-    worker.address = command_address(arguments);
-    worker.patience = (double)arguments_number(arguments, "wait", DEFAULT_WAIT_SECONDS);
+    worker.options.token = ranks_inherited_token(token) ? token : NULL;
+    worker.options.address = command_address(arguments);
+    worker.options.patience = (double)arguments_number(arguments, "wait", DEFAULT_WAIT_SECONDS);
     // A worker holds nothing that must be saved, so it stops at once, whatever it is doing.
     pid_t owner = (pid_t)arguments_number(arguments, "owner", 0);
     World world;
     if (!stop_catch_signals(&error) || !stop_enforce(0, STATUS_DONE, &error) ||
         (owner != 0 && !stop_with_owner(owner, &error)) || !world_join(&world, &error))
         return command_fail(&error);
-    if (!worker_run(&worker, &world, &error))
+    if (!worker_setup_run(&worker, &world, &error))
         launcher_abandon(&world, &error);
     world_leave();
     return STATUS_DONE;

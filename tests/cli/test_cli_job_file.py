@@ -13,6 +13,7 @@ from google.protobuf import json_format
 
 from plait import plait_pb2
 
+EXAMPLES = Path(__file__).parents[2] / "examples"
 X = np.array([[255, 254, 253], [252, 251, 1]], np.uint8)  # its base64 differs between the two alphabets
 DATA = base64.b64encode(X.tobytes()).decode()
 EXPECTED = 0.5 * X.reshape(3, 2).astype(np.float64).T @ X.reshape(3, 2)
@@ -42,7 +43,7 @@ def as_protobuf_writes_it(**options):
 def test_the_example_runs_from_another_folder(shell):
     folder = shell.folder / "block"
     folder.mkdir()
-    shutil.copy(Path(__file__).parents[2] / "examples/job.json", folder)
+    shutil.copy(EXAMPLES / "job.json", folder)
     x, norm, up, down = random(5, 16), random(16), random(64, 16), random(16, 64)
     np.save(folder / "x.npy", x)
     np.savez(folder / "weights.npz", norm=norm, up=up, down=down)
@@ -116,6 +117,24 @@ def test_explain_needs_only_shapes(client):
     (client.folder / "job.json").write_text(edited(f', "data": "{DATA}"', ""), "utf-8")
     assert "matmul(u8[3, 2], u8[3, 2])" in client.run("explain", "job.json").stdout
     assert "job.json:2: inputs[0]: input 'x' needs a file" in client.refuses("run", "job.json")
+
+
+def test_explain_plans_for_a_described_cluster(shell):
+    cluster = (EXAMPLES / "cluster.json").read_text()
+    (shell.folder / "cluster.json").write_text(cluster)
+    job = {
+        "inputs": [{"name": "q", "dtype": "BF16", "shape": [64, 1 << 20, 128]}],
+        "nodes": [{"op": "attention", "inputs": ["q", "q", "q"], "outputs": ["o"]}],
+        "outputs": [{"name": "o"}],
+    }
+    (shell.folder / "job.json").write_text(json.dumps(job))
+    words = ["explain", "job.json", "--cluster", "cluster.json"]
+    assert "64 of 64 workers" in shell.run(*words).stdout
+    assert "--workers cannot apply" in shell.refuses(*words, "--workers", 2, status=2)
+    (shell.folder / "cluster.json").write_text(cluster.replace('"count": 64', '"count": -64'))
+    assert "cluster.json:3: workers[0].count" in shell.refuses(*words)
+    (shell.folder / "cluster.json").write_text(cluster.replace("80e9", "0"))
+    assert "memory_bytes must be a positive number" in shell.refuses(*words)
 
 
 SOURCE = f'"data": "{DATA}"'

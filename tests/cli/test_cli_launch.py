@@ -30,11 +30,12 @@ def test_one_worker_needs_no_mpirun_and_two_say_so(shell, tmp_path):
 
 
 def test_serve_passes_its_options_to_the_workers(shell):
-    server = shell.serve("--workers", 2, *SMALL, "--memory", "1.5G", "--state", "state")
+    server = shell.serve("--workers", 2, *SMALL, "--memory", "1.5G", "--speed", "1,0.25", "--state", "state")
     status = shell.json("status", "--connect", server.address)
     assert status["pid"] == server.pid
     workers = [(each["backend"], each["threads"], each["memory_total"]) for each in status["workers"]]
     assert workers == [("cpu", 1, 3 << 29)] * 2
+    assert status["workers"][1]["speed"] == pytest.approx(status["workers"][0]["speed"] / 4, rel=1e-4)
     assert (shell.folder / "state").is_dir()
     assert shell.check_product("--connect", server.address)["workers"] == 2
 
@@ -69,8 +70,9 @@ def test_run_under_mpirun_prints_once(shell, ranks):
 
 
 def test_serve_under_mpirun_ends_with_rank_0(shell):
-    server = shell.serve(*SMALL, under=mpirun(2))
+    server = shell.serve(*SMALL, "--speed", "0.5,1", under=mpirun(2))
     status = shell.json("status", "--connect", server.address)
+    assert status["workers"][0]["speed"] == pytest.approx(status["workers"][1]["speed"] / 2, rel=1e-4)
     assert status["pid"] == status["workers"][0]["pid"]
     assert shell.check_product("--connect", server.address)["transport"] == "mpi"
     os.kill(status["pid"], signal.SIGTERM)

@@ -40,6 +40,7 @@ MISTAKES = [
     ("run relu x.npy -o y.npy --workers 1 --workers 2", "given twice"),
     ("run relu x.npy -o y.npy --memory 2X", "a size such as"),
     ("run relu x.npy -o y.npy --memory -1G", "a size such as"),
+    ("run relu x.npy -o y.npy --speed 1,0", "--speed takes positive numbers"),
     ("run relu x.npy -o y.npy --device gpu", "unknown device 'gpu'"),
     ("serve --listen ipc://none --workers 0 --memory 1G", "--memory cannot apply"),
     ("serve --listen ipc://none --key file", "--key is not supported"),
