@@ -94,6 +94,11 @@ bool cuda_blas_is_row_major(const Operand *operand) {
            (dims[2] == 1 || (view.strides[2] >= dims[3] && view.strides[2] <= INT32_MAX));
 }
 
+bool cuda_is_column_major(const Operand *operand) {
+    CudaView view = cuda_view(operand);
+    return view.strides[2] == 1 && view.strides[3] != 1;
+}
+
 // One row for all rows and batches, which the library adds in its epilogue.
 static bool is_bias_vector(const Operand *bias) {
     CudaView view = cuda_view(bias);

@@ -11,7 +11,10 @@ void cuda_blas_destroy(CudaBlas *blas);
 // Whether each matrix of the operand is row-major, with strides that the library accepts.
 bool cuda_blas_is_row_major(const Operand *operand);
 
-// Whether the library can add this bias to sums before it rounds them to `out`.
+// Whether the operand's matrices are contiguous down their columns, and not along their rows.
+bool cuda_is_column_major(const Operand *operand);
+
+// Whether the library can add this bias to an output of that dtype.
 bool cuda_blas_takes_bias(const Operand *bias, DType out);
 
 // Needs factors of one dtype, each row-major or column-major; a row-major output of that dtype, or f32 for

@@ -27,6 +27,11 @@ bool cuda_rows_are_aligned(const Operand *operand, int64_t bytes) {
     return is_contiguous && (uintptr_t)view.address % (uintptr_t)bytes == 0;
 }
 
+bool cuda_rows_are_whole_vectors(const Operand *operand) {
+    int64_t bytes = operand->layout.shape.dims[LAUNCH_RANK - 1] * dtype_size(operand->dtype);
+    return bytes % VECTOR_BYTES == 0 && cuda_rows_are_aligned(operand, VECTOR_BYTES);
+}
+
 bool cuda_needs_f64(const Kernel *kernel) {
     for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
         if (kernel->operands[i].dtype == DTYPE_F64)

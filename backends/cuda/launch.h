@@ -36,6 +36,9 @@ CudaView cuda_view(const Operand *operand);
 // Whether the last axis is contiguous, and every row along it starts at a multiple of `bytes`.
 bool cuda_rows_are_aligned(const Operand *operand, int64_t bytes);
 
+// Whether the rows are aligned to 16 bytes, and a multiple of that long.
+bool cuda_rows_are_whole_vectors(const Operand *operand);
+
 // Whether the kernel's arithmetic is in f64.
 bool cuda_needs_f64(const Kernel *kernel);
 

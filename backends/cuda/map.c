@@ -34,7 +34,7 @@ static bool launch(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     CudaFormat format = choose_format(kernel);
     if (shape->dims[LAST] % format.width != 0)
         format.width = 1;
-    int depth = format.width == 1 ? MAP_SCALAR_DEPTH : MAP_DEPTH;
+    int depth = format.width == 1 ? MAP_SCALAR_STRIP_BYTES / (int)dtype_size(format.arithmetic) : MAP_DEPTH;
     MapArguments arguments = {.out = cuda_view(&operands[MAP_OUT]),
                               .x = cuda_view(&operands[MAP_X]),
                               .y = cuda_view(&operands[MAP_Y]),
@@ -42,7 +42,7 @@ static bool launch(CudaBackend *cuda, const Kernel *kernel, Error *error) {
                               .tiling = cuda_tiling(shape, shape->dims[LAST] / format.width, depth),
                               .function = (MapFunction)kernel->map.function};
     CudaGrid grid = cuda_tiling_grid(&arguments.tiling);
-    return cuda_launch(cuda, cuda_map_kernel(format), &grid, &arguments, error);
+    return cuda_launch(cuda, cuda_map_kernel(format, !arguments.y.address), &grid, &arguments, error);
 }
 
 static Kernel columns(const Kernel *kernel, int64_t start, int64_t count) {

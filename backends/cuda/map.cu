@@ -33,10 +33,24 @@ __device__ __forceinline__ Number gated(Number x, Number gate) {
         return x / denominator;
 }
 
+template <typename Format, typename Number>
+__device__ __forceinline__ Number normal_cdf(Number x) {
+    Number z = x * Number(0.70710678118654752440);
+    if constexpr (Format::is_coarse) {
+        // erff cannot keep up with halves. This is Abramowitz and Stegun's 7.1.26, good to 1.5e-7.
+        float t = fast_reciprocal(1 + 0.3275911F * fabs(z));
+        float series =
+            0.254829592F + t * (-0.284496736F + t * (1.421413741F + t * (-1.453152027F + t * 1.061405429F)));
+        float tail = 0.5F * t * series * exponential<Format>(-z * z);
+        return x < 0 ? tail : 1 - tail;
+    } else {
+        return (1 + erf(z)) / 2;
+    }
+}
+
 template <typename Format, typename Number, int Size>
 __device__ __forceinline__ void apply_activation(MapFunction function, Number (&x)[Size]) {
-    constexpr Number half = 0.5;
-    constexpr Number root_of_half = 0.70710678118654752440;
+
     constexpr Number root_of_8_over_pi = 1.59576912160573071176;
     constexpr Number cubic = 0.044715;
     if (function == MAP_RELU)
@@ -44,7 +58,7 @@ __device__ __forceinline__ void apply_activation(MapFunction function, Number (&
     else if (function == MAP_SILU)
         for_each(x, [](Number value, int) { return gated<Format>(value, value); });
     else if (function == MAP_GELU)
-        for_each(x, [=](Number value, int) { return half * value * (1 + erf(value * root_of_half)); });
+        for_each(x, [](Number value, int) { return value * normal_cdf<Format>(value); });
     else if (function == MAP_GELU_TANH) // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel
         for_each(x, [=](Number value, int) {
             return gated<Format>(value, root_of_8_over_pi * value * (1 + cubic * value * value));
@@ -64,16 +78,17 @@ __device__ __forceinline__ void apply_operator(MapFunction function, Number (&x)
         for_each(x, [&](Number value, int i) { return value / y[i]; });
 }
 
-template <typename Format>
+// Unary maps have instances of their own, which need half the registers.
+template <typename Format, bool IsUnary>
 __global__ void __launch_bounds__(TILE_THREADS) map_kernel(MapArguments map) {
     using Number = typename Format::Number;
-    constexpr int depth = Format::width == 1 ? MAP_SCALAR_DEPTH : MAP_DEPTH;
+    constexpr int depth = Format::width == 1 ? MAP_SCALAR_STRIP_BYTES / sizeof(Number) : MAP_DEPTH;
     Share share = find_share(map.tiling, depth);
     if (share.count == 0)
         return;
     Number x[depth * Format::width];
     load_input<Format>(map.x, share, x);
-    if (map.y.address) {
+    if constexpr (!IsUnary) {
         Number y[depth * Format::width];
         load_input<Format>(map.y, share, y);
         apply_operator(map.function, x, y);
@@ -87,7 +102,9 @@ __global__ void __launch_bounds__(TILE_THREADS) map_kernel(MapArguments map) {
     store_strip<Format>(map.out, share.in(map.out, Format::width), x);
 }
 
-const void *cuda_map_kernel(CudaFormat format) {
-    return choose_format<true>(format,
-                               [](auto chosen) { return kernel_address(map_kernel<decltype(chosen)>); });
+const void *cuda_map_kernel(CudaFormat format, bool is_unary) {
+    return choose_format<true>(format, [=](auto chosen) {
+        using Format = decltype(chosen);
+        return kernel_address(is_unary ? map_kernel<Format, true> : map_kernel<Format, false>);
+    });
 }

@@ -4,8 +4,8 @@
 #include "backends/cuda/tiles.h"
 
 enum {
-    MAP_DEPTH = 2,        // of a strip of vectors
-    MAP_SCALAR_DEPTH = 4, // of a strip of single elements
+    MAP_DEPTH = 4,              // of a strip of vectors
+    MAP_SCALAR_STRIP_BYTES = 64 // of numbers, in a strip of single elements
 };
 
 typedef struct {
@@ -14,7 +14,7 @@ typedef struct {
     MapFunction function;
 } MapArguments;
 
-C_LINKAGE const void *cuda_map_kernel(CudaFormat format);
+C_LINKAGE const void *cuda_map_kernel(CudaFormat format, bool is_unary);
 
 MUST_CHECK bool cuda_map(CudaBackend *cuda, const Kernel *kernel, Error *error);
 

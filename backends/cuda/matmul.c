@@ -1,11 +1,13 @@
 #include "backends/cuda/matmul.h"
 
+#include "backends/cuda/blas.h"
 #include "backends/cuda/panels.h"
 #include "backends/cuda/products.h"
 #include "core/numbers.h"
 
 enum {
-    SKINNY_ROWS = 4,        // beyond this, cuBLAS is quicker
+    SKINNY_ROWS = 4,
+    SKINNY_F32_ROWS = 8,
     SKINNY_MIXED_ROWS = 32, // cuBLAS would need a widened copy of b
     SKINNY_SHORTEST_K = 256,
     SKINNY_SHORTEST_SWEEP = 64,
@@ -29,14 +31,23 @@ static Kernel transposed(const Kernel *product) {
     return result;
 }
 
-static bool is_skinny(const Kernel *product, SkinnyKind *kind) {
+// The most rows for which a skinny kernel beats cuBLAS, as measured on compute capability 9.0.
+static int64_t skinny_limit(const Kernel *product, const Kernel *row_major, SkinnyKind kind) {
+    DType b = product->operands[MATMUL_B].dtype;
+    if (dtype_promote(product->operands[MATMUL_A].dtype, b) != b)
+        return SKINNY_MIXED_ROWS;
+    if (b == DTYPE_F32)
+        return SKINNY_F32_ROWS;
+    if (b == DTYPE_F64 || cuda_panels_need_copies(row_major))
+        return SKINNY_ROWS;
+    return kind == SKINNY_DOTS; // tensor cores keep up with memory on any number of rows
+}
+
+static bool is_skinny(const Kernel *product, const Kernel *row_major, SkinnyKind *kind) {
     const int64_t *a = dims_of(product, MATMUL_A);
-    DType b_dtype = product->operands[MATMUL_B].dtype;
-    bool widens_b = dtype_promote(product->operands[MATMUL_A].dtype, b_dtype) != b_dtype;
-    if (a[2] > (widens_b ? SKINNY_MIXED_ROWS : SKINNY_ROWS) || a[3] < SKINNY_SHORTEST_K ||
-        !cuda_skinny_takes(product, kind))
-        return false;
-    return *kind == SKINNY_DOTS || dims_of(product, MATMUL_B)[3] >= SKINNY_SHORTEST_SWEEP;
+    return a[2] <= SKINNY_MIXED_ROWS && a[3] >= SKINNY_SHORTEST_K && cuda_skinny_takes(product, kind) &&
+           (*kind == SKINNY_DOTS || dims_of(product, MATMUL_B)[3] >= SKINNY_SHORTEST_SWEEP) &&
+           a[2] <= skinny_limit(product, row_major, *kind);
 }
 
 static bool suits_blas(const Kernel *product) {
@@ -56,12 +67,10 @@ bool cuda_matmul(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     const int64_t *dims = dims_of(kernel, MATMUL_OUT);
     Kernel flipped = transposed(kernel);
     const Kernel *wide = dims[3] < dims[2] ? &flipped : kernel;
+    const Kernel *row_major = cuda_is_column_major(&kernel->operands[MATMUL_OUT]) ? &flipped : kernel;
     SkinnyKind kind;
-    if (is_skinny(wide, &kind))
+    if (is_skinny(wide, row_major, &kind))
         return cuda_skinny_product(cuda, wide, kind, error);
-
-    CudaView out = cuda_view(&kernel->operands[MATMUL_OUT]);
-    const Kernel *row_major = out.strides[2] == 1 && out.strides[3] != 1 ? &flipped : kernel;
     if (!suits_blas(row_major))
         return cuda_tiled_product(cuda, row_major, error);
     return cuda_panels_product(cuda, row_major, error);

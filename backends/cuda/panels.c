@@ -1,17 +1,21 @@
 #include "backends/cuda/panels.h"
 
 #include "backends/cuda/blas.h"
+#include "backends/cuda/launch.h"
 #include "backends/cuda/map.h"
 #include "backends/cuda/products.h"
 #include "core/numbers.h"
 
 enum {
     COPIED_OPERANDS = MATMUL_B + 1, // the output and the factors
-    LINE_BYTES = 128,               // the rows of a copy start at multiples of this
-    LARGE_SIDE = 512,               // from which a copy costs less than a slower kernel does
+    LINE_BYTES = 128,               // the long rows of a copy start at multiples of this
+    HALVES_IN_VECTOR = 8,
+    FEWEST_FUSED_ROWS = 2, // a single row takes another path through cuBLAS
+    LARGE_SIDE = 256,
     PANEL_GRAIN = 128,
 };
 
+static const double large_multiplications = 0x1p30;
 static const int64_t scratch_limit = (int64_t)512 << 20;
 
 // The product as cuBLAS gets it. Operands that are copies have no buffer yet.
@@ -25,9 +29,12 @@ static bool is_half(DType dtype) {
     return dtype == DTYPE_F16 || dtype == DTYPE_BF16;
 }
 
+// Whether copying the operands costs less than a slower kernel does.
 static bool is_large(const Kernel *product) {
-    const int64_t *a = product->operands[MATMUL_A].layout.shape.dims;
-    return min_i64(min_i64(a[2], a[3]), product->operands[MATMUL_B].layout.shape.dims[3]) >= LARGE_SIDE;
+    const Shape *out = &product->operands[MATMUL_OUT].layout.shape;
+    int64_t k = product->operands[MATMUL_A].layout.shape.dims[3];
+    return min_i64(min_i64(out->dims[2], out->dims[3]), k) >= LARGE_SIDE &&
+           (double)shape_count(out) * (double)k >= large_multiplications;
 }
 
 static DType factor_dtype(const Kernel *product) {
@@ -44,10 +51,28 @@ static DType factor_dtype(const Kernel *product) {
     return may_round && pays ? allowed : dtype_promote(a, b);
 }
 
-// The quickest tensor-core kernels need rows that start at multiples of 16 bytes.
-static bool serves(const Operand *row_major, DType dtype, bool wants_alignment) {
-    return row_major->dtype == dtype && cuda_blas_is_row_major(row_major) &&
-           (!wants_alignment || cuda_rows_are_aligned(row_major, VECTOR_BYTES));
+// The quickest tensor-core kernels need lines that are aligned, whole vectors. The others are 7 times slower.
+static bool has_whole_vectors(Operand operand) {
+    if (cuda_is_column_major(&operand))
+        layout_swap_axes(&operand.layout, 2, 3);
+    return cuda_rows_are_whole_vectors(&operand);
+}
+
+// Rounds up the sizes that some operand is contiguous along.
+static void pad_sizes(Operand *operands) {
+    int64_t *out = operands[MATMUL_OUT].layout.shape.dims;
+    int64_t *a = operands[MATMUL_A].layout.shape.dims;
+    int64_t *b = operands[MATMUL_B].layout.shape.dims;
+    out[3] = b[3] = round_up(out[3], HALVES_IN_VECTOR);
+    if (cuda_is_column_major(&operands[MATMUL_A]))
+        out[2] = a[2] = round_up(out[2], HALVES_IN_VECTOR);
+    if (!cuda_is_column_major(&operands[MATMUL_A]) || cuda_is_column_major(&operands[MATMUL_B]))
+        a[3] = b[2] = round_up(a[3], HALVES_IN_VECTOR);
+}
+
+static bool is_padded(const Form *form, const Kernel *product, int operand) {
+    return !shape_equal(&form->product.operands[operand].layout.shape,
+                        &product->operands[operand].layout.shape);
 }
 
 // Makes the operand a row-major copy, which repeats along the batch axes that it repeated along, and returns
@@ -67,15 +92,34 @@ static int64_t lay_out_copy(Operand *operand, DType dtype) {
     return elements;
 }
 
-static int64_t form_factor(Operand *factor, DType dtype, bool wants_alignment) {
-    CudaView view = cuda_view(factor);
-    bool is_column_major = view.strides[2] == 1 && view.strides[3] != 1;
-    if (is_column_major)
-        layout_swap_axes(&factor->layout, 2, 3);
-    int64_t elements = serves(factor, dtype, wants_alignment) ? 0 : lay_out_copy(factor, dtype);
-    if (is_column_major)
-        layout_swap_axes(&factor->layout, 2, 3);
-    return elements;
+// Leaves the operand where it lies if it can serve there. A factor's copy keeps its orientation.
+static void form_operand(Form *form, const Kernel *product, int index, DType dtype, bool wants_vectors) {
+    Operand *operand = &form->product.operands[index];
+    bool serves = operand->dtype == dtype && !is_padded(form, product, index) &&
+                  (!wants_vectors || has_whole_vectors(*operand));
+    bool is_turned = index != MATMUL_OUT && cuda_is_column_major(operand);
+    if (is_turned)
+        layout_swap_axes(&operand->layout, 2, 3);
+    if (!serves || !cuda_blas_is_row_major(operand))
+        form->elements[index] = lay_out_copy(operand, dtype);
+    if (is_turned)
+        layout_swap_axes(&operand->layout, 2, 3);
+}
+
+// Whether cuBLAS may round the sums to the factors' dtype. It adds a bias before it rounds only in its
+// quickest kernels: the others were seen to round twice.
+static bool may_round_sums(const Kernel *product, DType dtype) {
+    const Operand *operands = product->operands;
+    if (operands[MATMUL_OUT].dtype != dtype)
+        return false;
+    if (!operand_is_present(&operands[MATMUL_BIAS]))
+        return true;
+    for (int i = MATMUL_OUT; i <= MATMUL_B; i++) {
+        if (operands[i].dtype != dtype || !has_whole_vectors(operands[i]))
+            return false;
+    }
+    return cuda_blas_takes_bias(&operands[MATMUL_BIAS], dtype) &&
+           operands[MATMUL_OUT].layout.shape.dims[2] >= FEWEST_FUSED_ROWS;
 }
 
 static Form find_form(const Kernel *product) {
@@ -85,21 +129,19 @@ static Form find_form(const Kernel *product) {
     // TF32 holds both kinds of half exactly.
     if (is_half(operands[MATMUL_A].dtype) && is_half(operands[MATMUL_B].dtype))
         form.product.matmul.precision = PRECISION_TF32;
-    bool wants_alignment = is_half(dtype) && is_large(product);
-    for (int i = MATMUL_A; i <= MATMUL_B; i++)
-        form.elements[i] = form_factor(&operands[i], dtype, wants_alignment);
+    bool wants_vectors = is_half(dtype) && is_large(product);
+    if (wants_vectors)
+        pad_sizes(operands);
+    form_operand(&form, product, MATMUL_A, dtype, wants_vectors);
+    form_operand(&form, product, MATMUL_B, dtype, wants_vectors);
 
-    // Sums are rounded only once they have their bias.
-    Operand *out = &operands[MATMUL_OUT];
     Operand *bias = &operands[MATMUL_BIAS];
-    bool has_bias = operand_is_present(bias);
-    bool rounds = out->dtype == dtype && (!has_bias || cuda_blas_takes_bias(bias, dtype));
-    DType sums = rounds ? dtype : dtype_accumulator(dtype);
-    form.adds_bias_later = has_bias && !cuda_blas_takes_bias(bias, sums);
+    DType sums = may_round_sums(product, dtype) ? dtype : dtype_accumulator(dtype);
+    form.adds_bias_later = operand_is_present(bias) &&
+                           (is_padded(&form, product, MATMUL_OUT) || !cuda_blas_takes_bias(bias, sums));
     if (form.adds_bias_later)
         *bias = (Operand){0};
-    if (!serves(out, sums, wants_alignment))
-        form.elements[MATMUL_OUT] = lay_out_copy(out, sums);
+    form_operand(&form, product, MATMUL_OUT, sums, wants_vectors);
     return form;
 }
 
@@ -113,6 +155,14 @@ static bool copy_factor(CudaBackend *cuda, Operand copy, Operand factor, Error *
     for (int axis = 0; axis < 2; axis++) {
         if (copy.layout.strides[axis] == 0)
             copy.layout.shape.dims[axis] = factor.layout.shape.dims[axis] = 1;
+    }
+    for (int axis = 2; axis < LAUNCH_RANK; axis++) {
+        int64_t size = factor.layout.shape.dims[axis];
+        Operand padding = copy;
+        layout_narrow(&padding.layout, axis, size, copy.layout.shape.dims[axis] - size);
+        layout_narrow(&copy.layout, axis, 0, size);
+        if (!cuda_map_operands(cuda, MAP_ZERO, &padding, NULL, NULL, error))
+            return false;
     }
     return cuda_map_operands(cuda, MAP_COPY, &copy, &factor, NULL, error);
 }
@@ -134,6 +184,7 @@ static bool multiply(CudaBackend *cuda, const Kernel *product, Form *form, Buffe
         return false;
     }
     const Operand *out = &product->operands[MATMUL_OUT];
+    operands[MATMUL_OUT].layout.shape = out->layout.shape;
     if (form->adds_bias_later)
         return cuda_map_operands(cuda, MAP_ADD, out, &operands[MATMUL_OUT], &product->operands[MATMUL_BIAS],
                                  error);

@@ -57,21 +57,16 @@ bool cuda_tiled_product(CudaBackend *cuda, const Kernel *product, Error *error) 
     return launch(cuda, product, &block, error);
 }
 
-static bool has_whole_vectors(const Operand *operand) {
-    return cuda_rows_are_aligned(operand, VECTOR_BYTES) &&
-           operand->layout.shape.dims[3] * dtype_size(operand->dtype) % VECTOR_BYTES == 0;
-}
-
 bool cuda_skinny_takes(const Kernel *product, SkinnyKind *kind) {
     Operand b = product->operands[MATMUL_B];
     if (cuda_needs_f64(product) && b.dtype != DTYPE_F64)
         return false;
     *kind = SKINNY_SWEEPS;
-    if (has_whole_vectors(&b))
+    if (cuda_rows_are_whole_vectors(&b))
         return true;
     *kind = SKINNY_DOTS;
     layout_swap_axes(&b.layout, 2, 3);
-    return has_whole_vectors(&b);
+    return cuda_rows_are_whole_vectors(&b);
 }
 
 static bool launch_skinny(CudaBackend *cuda, const Kernel *product, SkinnyKind kind, Error *error) {
@@ -92,7 +87,7 @@ static bool launch_skinny(CudaBackend *cuda, const Kernel *product, SkinnyKind k
 bool cuda_skinny_product(CudaBackend *cuda, const Kernel *product, SkinnyKind kind, Error *error) {
     const Operand *a = &product->operands[MATMUL_A];
     DType dtype = dtype_promote(a->dtype, product->operands[MATMUL_B].dtype);
-    if (a->dtype == dtype && (kind == SKINNY_SWEEPS || has_whole_vectors(a)))
+    if (a->dtype == dtype && (kind == SKINNY_SWEEPS || cuda_rows_are_whole_vectors(a)))
         return launch_skinny(cuda, product, kind, error);
     Kernel copied = *product;
     Operand *copy = &copied.operands[MATMUL_A];

@@ -5,6 +5,10 @@
 
 constexpr int WARPS = SKINNY_THREADS / WARP_SIZE;
 
+// A thread starts the loads for this many steps along k before it uses the first.
+constexpr int DOTS_STEPS = 2;
+constexpr int SWEEPS_STEPS = 8;
+
 template <typename B>
 using NumberFor = std::conditional_t<std::is_same_v<B, double>, double, float>;
 
@@ -26,11 +30,29 @@ __device__ __forceinline__ void put_tile(const ProductArguments &product, const 
     }
 }
 
+template <typename A, typename B, int Width, typename Number, int Rows>
+__device__ __forceinline__ void add_dots(Number (&sums)[Rows][DOTS_COLUMNS], const Packed<A, Width> *rows,
+                                         const Packed<B, Width> *columns) {
+    Number a[Rows][Width];
+#pragma unroll
+    for (int i = 0; i < Rows; i++)
+        unpack<A, Width>(rows[i], a[i]);
+#pragma unroll
+    for (int j = 0; j < DOTS_COLUMNS; j++) {
+        Number b[Width];
+        unpack<B, Width>(columns[j], b);
+#pragma unroll
+        for (int term = 0; term < Rows * Width; term++)
+            sums[term / Width][j] += a[term / Width][term % Width] * b[term % Width];
+    }
+}
+
 // The block's threads lie along k, and each multiplies a vector of every row with one of every column.
 template <typename A, typename B, int Rows>
-__global__ void __launch_bounds__(SKINNY_THREADS) dots_kernel(ProductArguments product) {
+__global__ void __launch_bounds__(SKINNY_THREADS, 1) dots_kernel(ProductArguments product) {
     using Number = NumberFor<B>;
     constexpr int width = VECTOR_BYTES / sizeof(B);
+    constexpr int stride = SKINNY_THREADS * width;
     Part part(product, Rows, DOTS_COLUMNS);
     const A *rows[Rows];
     const B *columns[DOTS_COLUMNS];
@@ -44,19 +66,23 @@ __global__ void __launch_bounds__(SKINNY_THREADS) dots_kernel(ProductArguments p
             element_at<B>(product.b, part.offset_in(product.b, 0, within(part.left + j, product.dims[3])));
 
     Number sums[Rows][DOTS_COLUMNS] = {};
-#pragma unroll 2
-    for (int64_t k = part.k_start + threadIdx.x * width; k < part.k_end; k += SKINNY_THREADS * width) {
-        Number b[DOTS_COLUMNS][width];
+    for (int64_t k = part.k_start + threadIdx.x * width; k < part.k_end; k += DOTS_STEPS * stride) {
+        Packed<B, width> packed[DOTS_STEPS][DOTS_COLUMNS] = {};
 #pragma unroll
-        for (int j = 0; j < DOTS_COLUMNS; j++)
-            unpack<B, width>(fetch<width>(columns[j] + k), b[j]);
+        for (int i = 0; i < DOTS_STEPS * DOTS_COLUMNS; i++) {
+            int step = i / DOTS_COLUMNS;
+            if (k + step * stride < part.k_end)
+                packed[step][i % DOTS_COLUMNS] = fetch<width>(columns[i % DOTS_COLUMNS] + k + step * stride);
+        }
 #pragma unroll
-        for (int i = 0; i < Rows; i++) {
-            Number a[width];
-            unpack<A, width>(fetch<width>(rows[i] + k), a);
+        for (int step = 0; step < DOTS_STEPS; step++) {
+            Packed<A, width> packed_rows[Rows] = {};
 #pragma unroll
-            for (int term = 0; term < DOTS_COLUMNS * width; term++)
-                sums[i][term / width] += a[term % width] * b[term / width][term % width];
+            for (int i = 0; i < Rows; i++) {
+                if (k + step * stride < part.k_end)
+                    packed_rows[i] = fetch<width>(rows[i] + k + step * stride);
+            }
+            add_dots<A, B, width>(sums, packed_rows, packed[step]);
         }
     }
 
@@ -72,31 +98,41 @@ __global__ void __launch_bounds__(SKINNY_THREADS) dots_kernel(ProductArguments p
 
 // A warp's lanes lie along n, with a vector of columns each, and the warps take turns along k.
 template <typename A, typename B, int Rows>
-__global__ void __launch_bounds__(SKINNY_THREADS) sweeps_kernel(ProductArguments product) {
+__global__ void __launch_bounds__(SKINNY_THREADS, 1) sweeps_kernel(ProductArguments product) {
     using Number = NumberFor<B>;
     constexpr int width = VECTOR_BYTES / sizeof(B);
     Part part(product, Rows, WARP_SIZE * width);
     int warp = threadIdx.x / WARP_SIZE;
-    int first_column = threadIdx.x % WARP_SIZE * width;
-    const A *rows[Rows];
-#pragma unroll
-    for (int i = 0; i < Rows; i++)
-        rows[i] =
-            element_at<A>(product.a, part.offset_in(product.a, within(part.top + i, product.dims[2]), 0));
+    int lane = threadIdx.x % WARP_SIZE;
+    int first_column = lane * width;
+    static_assert(Rows * SWEEPS_STEPS <= WARP_SIZE);
+    int64_t row = within(part.top + lane / SWEEPS_STEPS % Rows, product.dims[2]);
+    const A *own_row = element_at<A>(product.a, part.offset_in(product.a, row, 0));
     int64_t column = within(part.left + first_column, product.dims[3] - width + 1);
     const B *columns = element_at<B>(product.b, part.offset_in(product.b, 0, column));
 
     Number sums[Rows][width] = {};
-#pragma unroll 4
-    for (int64_t k = part.k_start + warp; k < part.k_end; k += WARPS) {
-        Number b[width];
-        unpack<B, width>(fetch<width>(columns + k * product.b.strides[2]), b);
+    for (int64_t k = part.k_start + warp * SWEEPS_STEPS; k < part.k_end; k += WARPS * SWEEPS_STEPS) {
+        Packed<B, width> packed[SWEEPS_STEPS] = {};
 #pragma unroll
-        for (int i = 0; i < Rows; i++) {
-            auto a = widen<Number>(rows[i][k * product.a.strides[3]]);
+        for (int step = 0; step < SWEEPS_STEPS; step++) {
+            if (k + step < part.k_end)
+                packed[step] = fetch<width>(columns + (k + step) * product.b.strides[2]);
+        }
+        // Each lane loads one of the elements of a that these steps need.
+        int64_t own_k = k + lane % SWEEPS_STEPS;
+        Number own = own_k < part.k_end ? widen<Number>(own_row[own_k * product.a.strides[3]]) : 0;
 #pragma unroll
-            for (int j = 0; j < width; j++)
-                sums[i][j] += a * b[j];
+        for (int step = 0; step < SWEEPS_STEPS; step++) {
+            Number b[width];
+            unpack<B, width>(packed[step], b);
+#pragma unroll
+            for (int i = 0; i < Rows; i++) {
+                Number a = __shfl_sync(ALL_LANES, own, i * SWEEPS_STEPS + step);
+#pragma unroll
+                for (int j = 0; j < width; j++)
+                    sums[i][j] += a * b[j];
+            }
         }
     }
 

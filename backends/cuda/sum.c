@@ -7,7 +7,7 @@
 
 enum {
     LAST = LAUNCH_RANK - 1,
-    THREADS_PER_MULTIPROCESSOR = 2048,
+    THREADS_PER_MULTIPROCESSOR = 1024,
     SHORTEST_ROW_SEGMENT = 16384,
     SHORTEST_COLUMN_SEGMENT = 32,
     LONGEST_COLUMN_SEGMENT = 4096, // one thread adds it up, so this bounds the rounding error
@@ -45,7 +45,7 @@ static int64_t count_segments(const CudaBackend *cuda, const Pass *pass, const O
     int64_t rows = shape_count(&out->layout.shape);
     int64_t threads = (int64_t)cuda->multiprocessors * THREADS_PER_MULTIPROCESSOR;
     if (!pass->by_columns) {
-        int64_t wanted = min_i64(2 * threads / TEAM_LIMIT / rows, shape->dims[LAST] / SHORTEST_ROW_SEGMENT);
+        int64_t wanted = min_i64(4 * threads / TEAM_LIMIT / rows, shape->dims[LAST] / SHORTEST_ROW_SEGMENT);
         return cuda_teams(shape, format, wanted).segments;
     }
     int64_t length = shape->dims[2];

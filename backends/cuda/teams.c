@@ -6,19 +6,14 @@ enum {
     SHARED_BLOCK_THREADS = 128 // of a block that several small teams share
 };
 
-static int strip_depth(CudaFormat format) {
-    if (format.width == 1)
-        return TEAM_SCALAR_DEPTH;
-    return TEAM_STRIP_BYTES / (int)dtype_size(format.arithmetic) / format.width;
-}
-
 CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments) {
     const int64_t *dims = shape->dims;
     int64_t vectors = dims[3] / format.width;
     CudaTeams teams = {.dims = {dims[0], dims[1], dims[2], vectors}, .rows = dims[0] * dims[1] * dims[2]};
     teams.segment_vectors = segments > 1 ? round_up(divide_up(vectors, segments), WARP_SIZE) : vectors;
     teams.segments = segments > 1 ? divide_up(vectors, teams.segment_vectors) : 1;
-    int64_t strips = divide_up(teams.segment_vectors, strip_depth(format));
+    int64_t depth = TEAM_STRIP_BYTES / dtype_size(format.arithmetic) / format.width;
+    int64_t strips = divide_up(teams.segment_vectors, depth);
     if (strips <= WARP_SIZE)
         teams.lanes = 1 << cuda_log2_up(strips, WARP_SIZE);
     else

@@ -10,8 +10,7 @@
 template <typename Format, bool HoldsRow = false>
 struct Member {
     using Number = typename Format::Number;
-    static constexpr int depth =
-        Format::width == 1 ? TEAM_SCALAR_DEPTH : TEAM_STRIP_BYTES / sizeof(Number) / Format::width;
+    static constexpr int depth = TEAM_STRIP_BYTES / sizeof(Number) / Format::width;
     static constexpr int size = depth * Format::width;
 
     Row row;

@@ -7,7 +7,6 @@
 enum {
     TEAM_LIMIT = 512,
     TEAM_STRIP_BYTES = 128, // of numbers, which a thread holds in registers
-    TEAM_SCALAR_DEPTH = 8,
 };
 
 typedef struct {

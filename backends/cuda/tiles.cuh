@@ -184,13 +184,10 @@ struct Share {
 
 // How many of the vectors first, first + lanes, ... lie before `end`, up to `depth`.
 __device__ __forceinline__ int count_vectors(int64_t first, int lanes, int64_t end, int depth) {
-    int count = 0;
     int64_t left = end - first;
-    int near = left < depth * lanes ? static_cast<int>(left < 0 ? 0 : left) : depth * lanes;
-#pragma unroll
-    for (int i = 0; i < depth; i++)
-        count += i * lanes < near;
-    return count;
+    if (left > (depth - 1) * lanes)
+        return depth;
+    return left <= 0 ? 0 : (static_cast<int>(left) + lanes - 1) / lanes;
 }
 
 __device__ __forceinline__ Share find_share(const CudaTiling &tiling, int depth) {

@@ -75,7 +75,7 @@ def cases() -> Iterator[Case]:
             yield product(bf16, m, 4096, 11008, transposed=transposed)
         yield product(bf16, 1, 4096, 4096, transposed=transposed)
         yield product(f32, 1, 4096, 11008, transposed=transposed)
-        yield product(f32, 4, 4096, 11008, transposed=transposed)
+        yield product(f32, 8, 4096, 11008, transposed=transposed)
         yield product(f32, 1, 4096, 11008, transposed=transposed, b_dtype=bf16)
     yield product(bf16, 1, 14336, 4096, transposed=True)
     yield product(f16, 1, 4096, 128256, transposed=True)

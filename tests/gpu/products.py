@@ -1,0 +1,83 @@
+"""Products whose way through cuBLAS depends on sizes that the conformance suite's oracle is too slow for.
+
+Every element must be the rounding of a number close to the f64 answer, which a second rounding breaks.
+Usage: python3 -m tests.gpu.products BUILD
+"""
+
+import itertools
+import sys
+from pathlib import Path
+
+import torch
+from torch import bfloat16 as bf16
+from torch import float16 as f16
+from torch import float32 as f32
+from torch import float64 as f64
+
+from bench.gpu.device import Device, Kind, Precision
+from bench.gpu.harness import normal
+
+ALPHA = -1.7
+ORDERS = list(itertools.product((False, True), repeat=2))  # whether a and b are column-major
+
+
+def matrix(dtype, batch, rows, columns, column_major):
+    return normal(dtype, *batch, columns, rows).mT if column_major else normal(dtype, *batch, rows, columns)
+
+
+def is_right(device, dtypes, sizes, order=(False, True), bias="row", batch=(), precision=Precision.FULL):
+    out_dtype, a_dtype, b_dtype = dtypes
+    m, k, n = sizes
+    a = matrix(a_dtype, batch, m, k, order[0])
+    b = matrix(b_dtype, batch[1:], k, n, order[1]).expand(*batch, k, n)
+    if precision == Precision.BF16:  # so that rounding them changes nothing
+        a.copy_(a.to(bf16))
+        b.copy_(b.to(bf16))
+    out = torch.full((*batch, m, n), torch.nan, dtype=out_dtype, device="cuda")
+    added = bias and normal(out_dtype, m if bias == "matrix" else 1, n).expand_as(out)
+    device.prepare(Kind.MATMUL, [out, a, b, added], ALPHA, precision)()
+    device.wait()
+
+    exact = ALPHA * (a.double() @ b.double())
+    norm = abs(ALPHA) * (a.double().abs() @ b.double().abs())
+    if bias:
+        exact += added
+        norm += added.abs()
+    slack = norm * (4e-15 if f64 in dtypes else 2e-6)
+    within = ((exact - slack).to(out_dtype) <= out) & (out <= (exact + slack).to(out_dtype))
+    wrong = int((~within).sum())
+    if wrong:
+        print(f"{wrong} wrong: {dtypes}, m, k, n = {sizes}, {order=}, {bias=}, {batch=}, {precision=}")
+    return not wrong
+
+
+def results(device):
+    # A bias that cuBLAS adds itself, whichever kernel it picks.
+    for half, order in itertools.product((bf16, f16), ORDERS):
+        for sizes in itertools.product((1, 2, 5, 8, 64, 1000), (8, 72, 4096), (8, 200, 4096)):
+            yield is_right(device, [half] * 3, sizes, order)
+        for sizes in ((8, 65536, 8), (64, 16384, 64), (1024, 1024, 1024)):
+            for bias, batch in itertools.product(("row", "matrix", None), ((), (3, 2))):
+                yield is_right(device, [half] * 3, sizes, order, bias, batch)
+
+    # Sizes that are padded to whole vectors.
+    for sizes in itertools.product((1032, 1027), (1040, 1029), (1048, 1031)):
+        for order, bias in itertools.product(ORDERS, ("row", None)):
+            yield is_right(device, [bf16] * 3, sizes, order, bias)
+        yield is_right(device, [f32, f16, f16], sizes, batch=(2, 3))
+        yield is_right(device, [f32] * 3, sizes, precision=Precision.BF16)
+
+    # Mixed dtypes, and copies that are cut into panels along each axis.
+    for dtypes in itertools.product((f64, f32, f16, bf16), repeat=3):
+        yield is_right(device, dtypes, (300, 520, 700))
+    yield is_right(device, [f32, f32, bf16], (40, 4096, 70001))
+    yield is_right(device, [f32, f16, f32], (70001, 4096, 40), (True, False))
+    yield is_right(device, [bf16, f32, f32], (13001, 16, 13003))
+    yield is_right(device, [f32, bf16, f32], (2048, 4096, 64), batch=(3, 7))
+
+
+if __name__ == "__main__":
+    torch.manual_seed(0)
+    verdicts = list(results(Device(Path(sys.argv[1]).resolve())))
+    print(f"{len(verdicts)} products, {verdicts.count(False)} failed")
+    sys.exit(not all(verdicts))
