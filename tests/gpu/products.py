@@ -9,13 +9,12 @@ import sys
 from pathlib import Path
 
 import torch
+from bench.gpu.device import Device, Kind, Precision
+from bench.gpu.harness import normal
 from torch import bfloat16 as bf16
 from torch import float16 as f16
 from torch import float32 as f32
 from torch import float64 as f64
-
-from bench.gpu.device import Device, Kind, Precision
-from bench.gpu.harness import normal
 
 ALPHA = -1.7
 ORDERS = list(itertools.product((False, True), repeat=2))  # whether a and b are column-major
