@@ -71,7 +71,7 @@ static bool best_rate(Part *parts, int threads, void (*probe)(Part *), double wo
         while (running < threads &&
                pthread_create(&parts[running].thread, NULL, run_part, &parts[running]) == 0)
             running++;
-        run_part(&parts[0]);
+        probe(&parts[0]);
         for (int i = 1; i < running; i++)
             pthread_join(parts[i].thread, NULL);
         if (running < threads)
