@@ -31,7 +31,7 @@ static plait_function *prepare_layer(plait_cluster *cluster, plait_error *error)
         for (int column = 0; column < 3 * FEATURES; column++)
             weights[row][column] = sinf((float)(row * column)) / 8;
     }
-    plait_array empty = PLAIT_ARRAY(PLAIT_F32, NULL, HEADS, 0, HEAD_SIZE);
+    plait_array empty = PLAIT_ARRAY(NULL, PLAIT_F32, HEADS, 0, HEAD_SIZE);
     plait_resident *keys = plait_put(cluster, empty, NULL, error);
     plait_resident *values = keys ? plait_put(cluster, empty, NULL, error) : NULL;
 
@@ -39,7 +39,7 @@ static plait_function *prepare_layer(plait_cluster *cluster, plait_error *error)
     plait_graph *graph = plait_graph_create();
     plait_tensor *token = plait_argument(graph, PLAIT_F32, PLAIT_INTS(FEATURES));
     plait_tensor *position = plait_argument(graph, PLAIT_I64, PLAIT_INTS(1));
-    plait_tensor *w = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, weights, FEATURES, 3 * FEATURES));
+    plait_tensor *w = plait_asarray(graph, PLAIT_ARRAY(weights, PLAIT_F32, FEATURES, 3 * FEATURES));
     plait_tensor *projected = plait_matmul(token, w, NULL);
     plait_tensor *q = plait_rope(heads(projected, 0), position, NULL);
     plait_tensor *k = remember(graph, keys, plait_rope(heads(projected, 1), position, NULL));
@@ -57,9 +57,9 @@ static plait_function *prepare_layer(plait_cluster *cluster, plait_error *error)
 
 static plait_code decode(plait_function *layer, plait_error *error) {
     float token[FEATURES] = {1, 2, 3};
-    plait_array state = PLAIT_ARRAY(PLAIT_F32, token, FEATURES);
+    plait_array state = PLAIT_ARRAY(token, PLAIT_F32, FEATURES);
     for (int64_t position = 0; position < TOKENS; position++) {
-        if (plait_call(layer, PLAIT_ARRAYS(state, PLAIT_ARRAY(PLAIT_I64, &position, 1)), &state, error) !=
+        if (plait_call(layer, PLAIT_ARRAYS(state, PLAIT_ARRAY(&position, PLAIT_I64, 1)), &state, error) !=
             PLAIT_OK)
             return error->code;
         printf("token %2d: %9.4f %9.4f %9.4f ...\n", (int)position, token[0], token[1], token[2]);

@@ -12,7 +12,7 @@ _Static_assert((int)PLAIT_BOOL == (int)DTYPE_BOOL && (int)PLAIT_INTERNAL == (int
 _Static_assert(sizeof(plait_connect_options) == 128 && sizeof(plait_local_options) == 128 &&
                    sizeof(plait_matmul_options) == 128 && sizeof(plait_attention_options) == 128 &&
                    sizeof(plait_rope_options) == 128 && sizeof(plait_keep_options) == 128 &&
-                   sizeof(plait_load_options) == 128 && sizeof(plait_array) == 40 &&
+                   sizeof(plait_load_options) == 128 && sizeof(plait_array) == 32 &&
                    sizeof(plait_attribute) == 48 && sizeof(plait_error) == 1024,
                "a struct that callers allocate has changed its size");
 #endif

@@ -131,7 +131,7 @@ static bool export_outputs(plait_future *future, const Plait__Result *result, Er
     for (int i = 0; i < (int)result->n_outputs; i++) {
         arrays[i] = call_output(future->call, i);
         const Layout *layout = &arrays[i].layout;
-        outputs[i] = (plait_array){(plait_dtype)arrays[i].dtype, arrays[i].data, layout->shape.rank,
+        outputs[i] = (plait_array){arrays[i].data, (plait_dtype)arrays[i].dtype, layout->shape.rank,
                                    layout->shape.dims, layout_is_dense(layout) ? NULL : layout->strides};
     }
     future->outputs = outputs;

@@ -202,6 +202,6 @@ size_t plait_tensor_bytes(const plait_tensor *tensor) {
 }
 
 plait_array plait_array_like(const plait_tensor *tensor, void *data) {
-    return (plait_array){plait_tensor_dtype(tensor), data, plait_tensor_rank(tensor),
+    return (plait_array){data, plait_tensor_dtype(tensor), plait_tensor_rank(tensor),
                          plait_tensor_shape(tensor), NULL};
 }

@@ -86,7 +86,7 @@ static void a_private_cluster_inside_a_launch_and_under_a_memory_cap(void **stat
     assert_made(cluster);
 
     // It is refused before its 64 MiB are sent.
-    plait_array huge = {PLAIT_F32, &(float){1}, PLAIT_INTS(4096, 4096), (int64_t[]){0, 0}};
+    plait_array huge = {&(float){1}, PLAIT_F32, PLAIT_INTS(4096, 4096), (int64_t[]){0, 0}};
     assert_not_made(plait_keep(cluster, plait_relu(plait_asarray(graph, huge)), NULL, &error),
                     PLAIT_OUT_OF_MEMORY, "MiB");
     assert_values(VECTOR(1), 1);
@@ -131,7 +131,7 @@ static void a_signal_interrupts_a_wait(void **state) {
     assert_fails(plait_wait(future, PLAIT_FOREVER, &error), PLAIT_CANCELLED, "interrupted");
 
     // This one is interrupted before it may send its chunks, and must not hold up later jobs.
-    plait_array large = {PLAIT_F32, &(float){1}, PLAIT_INTS(1 << 20), &(int64_t){0}};
+    plait_array large = {&(float){1}, PLAIT_F32, PLAIT_INTS(1 << 20), &(int64_t){0}};
     plait_interrupt(cluster);
     assert_not_made(plait_put(cluster, large, "w", &error), PLAIT_CANCELLED, "interrupted");
     kill(coordinator, SIGCONT);

@@ -50,16 +50,16 @@ static void scalars_take_the_dtype_of_their_tensor(void **state) {
 static void bad_arrays_are_refused(void **state) {
     (void)state;
     float data[4];
-    assert_failed(plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, NULL, 4)), PLAIT_INVALID, "data is NULL");
-    assert_failed(plait_asarray(graph, PLAIT_ARRAY((plait_dtype)9999, data, 4)), PLAIT_INVALID, "dtype 9999");
-    assert_failed(plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, data, -4)), PLAIT_INVALID, "negative");
-    assert_failed(plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, data, 1LL << 32, 1LL << 32)), PLAIT_INVALID,
+    assert_failed(plait_asarray(graph, PLAIT_ARRAY(NULL, PLAIT_F32, 4)), PLAIT_INVALID, "data is NULL");
+    assert_failed(plait_asarray(graph, PLAIT_ARRAY(data, (plait_dtype)9999, 4)), PLAIT_INVALID, "dtype 9999");
+    assert_failed(plait_asarray(graph, PLAIT_ARRAY(data, PLAIT_F32, -4)), PLAIT_INVALID, "negative");
+    assert_failed(plait_asarray(graph, PLAIT_ARRAY(data, PLAIT_F32, 1LL << 32, 1LL << 32)), PLAIT_INVALID,
                   "too large");
-    assert_failed(plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, data, 1, 1, 1, 1, 1, 1, 1, 1, 1)),
+    assert_failed(plait_asarray(graph, PLAIT_ARRAY(data, PLAIT_F32, 1, 1, 1, 1, 1, 1, 1, 1, 1)),
                   PLAIT_INVALID, "9 axes");
-    assert_failed(plait_asarray(graph, (plait_array){PLAIT_F32, data, 1, NULL}), PLAIT_INVALID,
+    assert_failed(plait_asarray(graph, (plait_array){data, PLAIT_F32, 1, NULL}), PLAIT_INVALID,
                   "sizes is NULL");
-    assert_failed(plait_asarray(graph, (plait_array){PLAIT_F32, data, PLAIT_INTS(4), &(int64_t){INT64_MIN}}),
+    assert_failed(plait_asarray(graph, (plait_array){data, PLAIT_F32, PLAIT_INTS(4), &(int64_t){INT64_MIN}}),
                   PLAIT_INVALID, "stride");
 }
 
@@ -91,7 +91,7 @@ static void null_handles_are_errors_or_nothing(void **state) {
     (void)state;
     float out = 0;
     assert_int_equal(plait_wait(NULL, 0, NULL), PLAIT_INVALID);
-    assert_fails(plait_run(NULL, VECTOR(1), PLAIT_ARRAY(PLAIT_F32, &out, 1), &error), PLAIT_INVALID,
+    assert_fails(plait_run(NULL, VECTOR(1), PLAIT_ARRAY(&out, PLAIT_F32, 1), &error), PLAIT_INVALID,
                  "cluster is NULL");
     assert_fails(plait_call(NULL, 0, NULL, NULL, &error), PLAIT_INVALID, "function is NULL");
     assert_fails(plait_remove(NULL, 0, 1, 0, &error), PLAIT_INVALID, "resident is NULL");

@@ -36,7 +36,7 @@ static void attention_takes_all_of_its_options(void **state) {
                   3.5, 4.5);
 
     plait_tensor *lse = NULL;
-    plait_tensor *mask = plait_asarray(graph, PLAIT_ARRAY(PLAIT_BOOL, ((bool[]){1, 1, 0, 0, 0}), 5));
+    plait_tensor *mask = plait_asarray(graph, PLAIT_ARRAY(((bool[]){1, 1, 0, 0, 0}), PLAIT_BOOL, 5));
     assert_values(plait_attention(q, k, v, &(plait_attention_options){.mask = mask, .lse = &lse}), 1.5, 1.5);
     assert_values(lse, log(2), log(2));
 
@@ -107,8 +107,8 @@ static void check_strided_copy(int64_t rows, int64_t columns) {
     float *source = counting(count);
     float *target = calloc((size_t)(2 * count), sizeof *target);
     assert_non_null(target);
-    plait_array input = {PLAIT_F32, source + count - 1, PLAIT_INTS(rows, columns), (int64_t[]){-1, -rows}};
-    plait_array output = {PLAIT_F32, target, PLAIT_INTS(rows, columns), (int64_t[]){2 * columns, 2}};
+    plait_array input = {source + count - 1, PLAIT_F32, PLAIT_INTS(rows, columns), (int64_t[]){-1, -rows}};
+    plait_array output = {target, PLAIT_F32, PLAIT_INTS(rows, columns), (int64_t[]){2 * columns, 2}};
     assert_ok(plait_run(cluster, plait_add(plait_asarray(graph, input), VECTOR(1)), output, &error));
     for (int64_t i = 0; i < count; i++) {
         int64_t steps_back = i / columns + i % columns * rows;
@@ -130,11 +130,11 @@ static void outputs_of_all_sizes_share_a_job(void **state) {
     const int64_t count = 700001;
     float *numbers = counting(count);
     float small[2] = {0};
-    plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, numbers, count));
-    plait_tensor *y = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, numbers, count));
+    plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(numbers, PLAIT_F32, count));
+    plait_tensor *y = plait_asarray(graph, PLAIT_ARRAY(numbers, PLAIT_F32, count));
     plait_tensor *tensors[] = {plait_add(x, y), plait_slice(x, 0, 0, 1, 0), VECTOR(4, 5),
                                plait_astype(x, PLAIT_I64)};
-    plait_array outs[4] = {[2] = PLAIT_ARRAY(PLAIT_F32, small, 2)};
+    plait_array outs[4] = {[2] = PLAIT_ARRAY(small, PLAIT_F32, 2)};
     plait_future *future = plait_submit(cluster, LENGTH(tensors), tensors, outs, &error);
     assert_made(future);
     free(numbers);
@@ -213,11 +213,11 @@ static void a_failed_job_leaves_the_next_one_working(void **state) {
     plait_tensor *x = VECTOR(1, 2);
     assert_fails(plait_run(cluster, plait_add(x, VECTOR(1, 2, 3)), plait_array_like(x, out), &error),
                  PLAIT_INVALID, "add");
-    assert_fails(plait_run(cluster, x, PLAIT_ARRAY(PLAIT_F32, out, 1), &error), PLAIT_INVALID,
+    assert_fails(plait_run(cluster, x, PLAIT_ARRAY(out, PLAIT_F32, 1), &error), PLAIT_INVALID,
                  "given for it is f32[1]");
-    assert_fails(plait_run(cluster, x, PLAIT_ARRAY(PLAIT_I32, out, 2), &error), PLAIT_INVALID, "i32[2]");
+    assert_fails(plait_run(cluster, x, PLAIT_ARRAY(out, PLAIT_I32, 2), &error), PLAIT_INVALID, "i32[2]");
     assert_fails(plait_run(cluster, x, (plait_array){0}, &error), PLAIT_INVALID, "no dtype");
-    assert_fails(plait_run(cluster, x, (plait_array){PLAIT_F32, out, PLAIT_INTS(2), &(int64_t){0}}, &error),
+    assert_fails(plait_run(cluster, x, (plait_array){out, PLAIT_F32, PLAIT_INTS(2), &(int64_t){0}}, &error),
                  PLAIT_INVALID, "stride of 0");
     plait_tensor *beyond = plait_take(x, plait_integer(graph, 2), 0);
     assert_fails(plait_run(cluster, beyond, plait_array_like(beyond, out), &error), PLAIT_INVALID, "take");

@@ -7,7 +7,7 @@
 #include "tests/client/support.h"
 
 static plait_resident *put_empty(void) {
-    plait_resident *resident = plait_put(cluster, PLAIT_ARRAY(PLAIT_F32, NULL, 0), NULL, &error);
+    plait_resident *resident = plait_put(cluster, PLAIT_ARRAY(NULL, PLAIT_F32, 0), NULL, &error);
     assert_made(resident);
     return resident;
 }
@@ -16,7 +16,7 @@ static void a_named_resident_outlives_its_client(void **state) {
     (void)state;
     plait_cluster *other = plait_connect(plait_address(cluster), NULL, &error);
     assert_made(other);
-    plait_resident *theirs = plait_put(other, PLAIT_ARRAY(PLAIT_F32, FLOATS(1, 2, 3), 3), "w", &error);
+    plait_resident *theirs = plait_put(other, PLAIT_ARRAY(FLOATS(1, 2, 3), PLAIT_F32, 3), "w", &error);
     assert_made(theirs);
     assert_not_made(plait_submit(cluster, PLAIT_TENSORS(plait_use(graph, theirs)), NULL, &error),
                     PLAIT_INVALID, "another cluster");
@@ -31,7 +31,7 @@ static void a_named_resident_outlives_its_client(void **state) {
 
     // Both handles are of the new tensor, and can meet in one job.
     plait_resident *again =
-        plait_put(cluster, PLAIT_ARRAY(PLAIT_I32, ((int32_t[]){4, 5}), 1, 2), "w", &error);
+        plait_put(cluster, PLAIT_ARRAY(((int32_t[]){4, 5}), PLAIT_I32, 1, 2), "w", &error);
     assert_made(again);
     assert_int_equal(plait_resident_dtype(w), PLAIT_I32);
     assert_int_equal(plait_resident_rank(w), 2);
@@ -106,15 +106,15 @@ static void a_prepared_function_slides_a_window(void **state) {
     destroy_graph(NULL);
 
     float sum = 0;
-    plait_array out = PLAIT_ARRAY(PLAIT_F32, &sum, 1);
+    plait_array out = PLAIT_ARRAY(&sum, PLAIT_F32, 1);
     for (int i = 1; i <= 50; i++) {
-        assert_ok(plait_call(step, PLAIT_ARRAYS(PLAIT_ARRAY(PLAIT_F32, FLOATS((float)i), 1)), &out, &error));
+        assert_ok(plait_call(step, PLAIT_ARRAYS(PLAIT_ARRAY(FLOATS((float)i), PLAIT_F32, 1)), &out, &error));
         assert_true(sum == (float)(i == 1 ? 1 : 3 * i - 3));
     }
     assert_int_equal(plait_resident_shape(cache)[0], 2);
     assert_fails(plait_call(step, 0, NULL, &out, &error), PLAIT_INVALID, "takes 1 arguments, not 0");
     assert_fails(plait_call(step, 1, &out, NULL, &error), PLAIT_INVALID, "results is NULL");
-    assert_fails(plait_call(step, PLAIT_ARRAYS(PLAIT_ARRAY(PLAIT_F32, FLOATS(1, 2), 2)), &out, &error),
+    assert_fails(plait_call(step, PLAIT_ARRAYS(PLAIT_ARRAY(FLOATS(1, 2), PLAIT_F32, 2)), &out, &error),
                  PLAIT_INVALID, "argument 0 must be f32[1], not f32[2]");
     plait_function_destroy(step);
     plait_release(cache);
@@ -132,7 +132,7 @@ static void calls_take_effect_in_order_and_whole(void **state) {
 
     const int64_t indices[] = {2, 3, 0};
     for (int i = 0; i < LENGTH(indices); i++) {
-        plait_array argument = PLAIT_ARRAY(PLAIT_I64, &indices[i], 1);
+        plait_array argument = PLAIT_ARRAY(&indices[i], PLAIT_I64, 1);
         plait_future *future = plait_submit_call(record, PLAIT_ARRAYS(argument, argument), NULL, &error);
         assert_made(future);
         plait_future_destroy(future);
@@ -159,13 +159,13 @@ static void large_constants_stay_on_the_workers(void **state) {
     uint64_t before = count_residents();
     const int64_t size = 600;
     float *weights = counting(size * size);
-    plait_tensor *w = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, weights, size, size));
+    plait_tensor *w = plait_asarray(graph, PLAIT_ARRAY(weights, PLAIT_F32, size, size));
     plait_tensor *row = plait_take(w, plait_argument(graph, PLAIT_I64, 0, NULL), 0);
     plait_function *look_up = plait_prepare(cluster, graph, 1, &row, &error);
     assert_made(look_up);
     free(weights);
     for (int64_t index = 0; index < 3; index++) {
-        plait_future *future = plait_submit_call(look_up, 1, &(plait_array){PLAIT_I64, &index}, NULL, &error);
+        plait_future *future = plait_submit_call(look_up, 1, &(plait_array){&index, PLAIT_I64}, NULL, &error);
         assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
         assert_true(((const float *)plait_output(future, 0)->data)[7] == (float)(index * size + 7));
         assert_true(index == 0 || plait_report(future)->bytes_to_workers < 100);

@@ -38,7 +38,7 @@ int destroy_graph(void **state);
 // An f32 tensor in the graph, of literal elements, that lasts as long as the enclosing block.
 #define FLOATS(...) ((const float[]){__VA_ARGS__})
 #define VECTOR(...)                                                                                          \
-    plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, FLOATS(__VA_ARGS__), LENGTH(FLOATS(__VA_ARGS__))))
+    plait_asarray(graph, PLAIT_ARRAY(FLOATS(__VA_ARGS__), PLAIT_F32, LENGTH(FLOATS(__VA_ARGS__))))
 #define MATRIX(rows, ...) plait_reshape(VECTOR(__VA_ARGS__), PLAIT_INTS(rows, -1))
 
 // 0, 1, 2 and so on, to be freed.

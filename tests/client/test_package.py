@@ -94,9 +94,7 @@ def test_first_program_of_the_docs(library, tmp_path):
 
 def test_header_is_cplusplus_too(library, tmp_path):
     source = tmp_path / "version.cpp"
-    source.write_text(
-        "#include <plait/plait.h>\n#include <cstdio>\nint main() { std::puts(plait_version()); }\n"
-    )
+    source.write_text("#include <plait/plait.h>\n#include <stdio.h>\nint main() { puts(plait_version()); }\n")
     run(
         "c++", "-Wall", "-pedantic", "-Werror", source, *pkg_config_flags(library), "-o", tmp_path / "version"
     )

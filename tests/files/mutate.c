@@ -26,6 +26,11 @@ static size_t draw(uint64_t *state, size_t bound) {
     return (size_t)(*state >> 33) % bound;
 }
 
+static void overwrite(unsigned char *place, const char *word) {
+    for (; *word; word++)
+        *place++ = (unsigned char)*word;
+}
+
 static void mutate(Sample *sample, uint64_t *state) {
     static const char *const words[] = {
         "0",
@@ -56,10 +61,10 @@ static void mutate(Sample *sample, uint64_t *state) {
         sample->size = position;
     } else if (kind == 1 && sample->size + INSERTION_LIMIT < SIZE_LIMIT) {
         memmove(place + size, place, sample->size - position);
-        memmove(place, word, size);
+        overwrite(place, word);
         sample->size += size;
     } else if (kind <= 4 && position + size <= sample->size) {
-        memmove(place, word, size);
+        overwrite(place, word);
     } else {
         *place ^= (unsigned char)(1U << draw(state, 8));
     }

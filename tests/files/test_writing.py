@@ -118,6 +118,20 @@ def test_output_may_be_the_input():
     assert_same(np.load(recode("one", "large.npy", "large.npy")), LARGE)
 
 
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_large_files_never_pass_through_the_heap(extension):
+    def limit_heap():
+        if not os.environ.get("PLAIT_SANITIZE"):  # whose shadow memory fits no limit
+            resource.setrlimit(resource.RLIMIT_DATA, (8 << 20,) * 2)
+
+    array = np.arange(4 << 20, dtype="i8")
+    np.save("a.npy", array)
+    for source, target in [("a.npy", f"out/a{extension}"), (f"out/a{extension}", "b.npy")]:
+        done = run_recode("one", source, target, preexec_fn=limit_heap)
+        assert done.returncode == 0, done.stderr
+    assert_same(np.load("b.npy"), array)
+
+
 @pytest.mark.slow
 def test_members_beyond_4_gib():
     array = np.lib.format.open_memmap("huge.npy", "w+", "u1", (2**32 + 5,))

@@ -3,9 +3,9 @@
 //     plait_error error;
 //     plait_cluster *cluster = plait_local(&(plait_local_options){.workers = 2}, &error);
 //     plait_graph *graph = plait_graph_create();
-//     plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(PLAIT_F32, input, 64, 512));
+//     plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(input, PLAIT_F32, 64, 512));
 //     plait_tensor *y = plait_relu(plait_matmul(x, plait_matrix_transpose(x), NULL));
-//     if (!cluster || plait_run(cluster, y, PLAIT_ARRAY(PLAIT_F32, output, 64, 64), &error) != PLAIT_OK)
+//     if (!cluster || plait_run(cluster, y, PLAIT_ARRAY(output, PLAIT_F32, 64, 64), &error) != PLAIT_OK)
 //         fprintf(stderr, "%s\n", error.message);
 //     plait_graph_destroy(graph);
 //     plait_close(cluster);
@@ -92,8 +92,8 @@ size_t plait_dtype_size(plait_dtype dtype);
 
 // Describes memory of the caller's, which need not be aligned. The library writes only to outputs.
 typedef struct {
-    plait_dtype dtype;
     void *data; // the element whose indices are all 0
+    plait_dtype dtype;
     int rank;
     const int64_t *shape;
     const int64_t *strides; // in elements, and perhaps negative or 0; NULL for row-major without gaps
@@ -109,8 +109,8 @@ typedef struct {
 #define PLAIT_ATTRIBUTES(...) PLAIT_LIST_OF(const plait_attribute, __VA_ARGS__)
 #define PLAIT_LIST_OF(Type, ...) (int)(sizeof((Type[]){__VA_ARGS__}) / sizeof(Type)), ((Type[]){__VA_ARGS__})
 
-// A row-major array of at least one axis: PLAIT_ARRAY(PLAIT_F32, data, rows, columns).
-#define PLAIT_ARRAY(dtype, data, ...) ((plait_array){dtype, (void *)(data), PLAIT_INTS(__VA_ARGS__), NULL})
+// A row-major array of at least one axis: PLAIT_ARRAY(data, PLAIT_F32, rows, columns).
+#define PLAIT_ARRAY(data, dtype, ...) ((plait_array){(void *)(data), dtype, PLAIT_INTS(__VA_ARGS__), NULL})
 
 // For an option of which 0 is a value like any other: .alpha = PLAIT_GIVEN(0.5).
 #define PLAIT_GIVEN(number) (&(const double){number})
