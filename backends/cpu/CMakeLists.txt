@@ -12,6 +12,7 @@ endif()
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64|amd64")
   set(avx2 -mavx2 -mfma -mf16c)
   set_property(SOURCE isa/avx2_f32.c isa/avx2_f64.c APPEND PROPERTY COMPILE_OPTIONS ${avx2})
-  set_property(SOURCE isa/avx512_f32.c isa/avx512_f64.c
+  set_property(SOURCE isa/avx512_f32.c isa/avx512_f64.c isa/avx512_bf16.c
     APPEND PROPERTY COMPILE_OPTIONS ${avx2} -mavx512f -mavx512bw -mavx512dq -mavx512vl)
+  set_property(SOURCE isa/avx512_bf16.c APPEND PROPERTY COMPILE_OPTIONS -mavx512bf16)
 endif()

@@ -22,6 +22,11 @@ static bool has_avx512(void) {
     return has_avx2() && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
 }
+
+// The bf16 instruction is known to outrun widening only on AMD's cores.
+static bool has_fast_bf16(void) {
+    return has_avx512() && __builtin_cpu_supports("avx512bf16") && __builtin_cpu_is("amd");
+}
 #endif
 
 static bool always(void) {
@@ -31,6 +36,7 @@ static bool always(void) {
 // Best first. Those of other architectures have only a name.
 static const InstructionSet sets[] = {
 #ifdef __x86_64__
+    {"avx512", has_fast_bf16, &kernels_avx512_f32, &kernels_avx512_f64, &kernels_avx512_bf16},
     {"avx512", has_avx512, &kernels_avx512_f32, &kernels_avx512_f64},
     {"avx2", has_avx2, &kernels_avx2_f32, &kernels_avx2_f64},
 #else
@@ -48,18 +54,18 @@ static const InstructionSet sets[] = {
 const InstructionSet *isa_choose(Error *error) {
     const char *wanted = getenv("PLAIT_CPU_ISA");
     bool forced = wanted && *wanted;
+    bool is_known = false;
     for (size_t i = 0; i < COUNT_OF(sets); i++) {
         if (forced && strcmp(wanted, sets[i].name) != 0)
             continue;
         if (sets[i].is_available && sets[i].is_available())
             return &sets[i];
-        if (forced) {
-            error_set(error, ERROR_UNSUPPORTED, "PLAIT_CPU_ISA asks for %s, which this processor lacks",
-                      wanted);
-            return NULL;
-        }
+        is_known = true;
     }
-    error_set(error, ERROR_INVALID, "PLAIT_CPU_ISA is \"%s\"; it must be portable, avx2, avx512 or neon",
-              wanted);
+    if (is_known)
+        error_set(error, ERROR_UNSUPPORTED, "PLAIT_CPU_ISA asks for %s, which this processor lacks", wanted);
+    else
+        error_set(error, ERROR_INVALID, "PLAIT_CPU_ISA is \"%s\"; it must be portable, avx2, avx512 or neon",
+                  wanted);
     return NULL;
 }

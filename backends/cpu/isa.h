@@ -8,6 +8,7 @@ typedef struct {
     bool (*is_available)(void);
     const Kernels *f32;
     const Kernels *f64;
+    const PairKernels *bf16; // null if widening is as fast
 } InstructionSet;
 
 // The one that PLAIT_CPU_ISA names, or else the best that the processor has.
@@ -18,3 +19,4 @@ extern const Kernels kernels_portable_f32, kernels_portable_f64;
 extern const Kernels kernels_avx2_f32, kernels_avx2_f64;
 extern const Kernels kernels_avx512_f32, kernels_avx512_f64;
 extern const Kernels kernels_neon_f32, kernels_neon_f64;
+extern const PairKernels kernels_avx512_bf16;

@@ -5,7 +5,16 @@
 // stride counts them. No kernel touches memory outside the elements that it is given, unless said.
 #pragma once
 
+#include "backends/cpu/memory.h"
 #include "backends/cpu/view.h"
+
+// Memory that will be read soon: `count` runs of `size` bytes that start `step` bytes apart.
+typedef struct {
+    const char *address;
+    int64_t count;
+    int64_t size;
+    int64_t step;
+} Upcoming;
 
 // out[rows, columns] = alpha * a[rows, depth] @ b[depth, columns] + addend[rows, columns]
 typedef struct {
@@ -20,6 +29,7 @@ typedef struct {
     const void *addend; // null for none; may be `out`
     int64_t addend_stride;
     double alpha;
+    Upcoming upcoming; // which `multiply` brings into the cache, bit by bit, as it computes
 } Product;
 
 // One block of keys in the online softmax of a panel of queries, each of which is a column of `width`.
@@ -108,6 +118,14 @@ typedef struct {
     void (*softmax_step)(const SoftmaxStep *step);
 } Kernels;
 
+// Products of bf16 on processors that multiply them without widening. Two neighbours along the depth travel
+// as one f32, so the f32 table packs them, and the register tile is that table's.
+typedef struct {
+    void (*multiply)(const Product *product);
+    // Makes pairs of two rows.
+    void (*zip)(void *out, const uint16_t *first, const uint16_t *second, int64_t count);
+} PairKernels;
+
 // Reals in rows that are `stride` apart.
 static inline Matrix reals_matrix(const Kernels *kernels, void *address, int64_t stride) {
     return (Matrix){address, kernels->dtype, kernels->element_size, stride, 1};
@@ -119,6 +137,16 @@ static inline char *reals_at(const Kernels *kernels, void *address, int64_t inde
 
 static inline bool is_loadable(const Kernels *kernels, DType dtype) {
     return kernels->loadable >> dtype & 1;
+}
+
+// Nothing, unless the block's rows or columns are contiguous.
+static inline Upcoming upcoming_block(Matrix block, int64_t rows, int64_t columns) {
+    int64_t size = block.element_size;
+    if (block.column_stride == 1)
+        return (Upcoming){block.address, rows, columns * size, block.row_stride * size};
+    if (block.row_stride == 1)
+        return (Upcoming){block.address, columns, rows * size, block.column_stride * size};
+    return (Upcoming){0};
 }
 
 // A block as contiguous rows of reals: where it lies if it is such, else a copy in `scratch`.

@@ -9,9 +9,10 @@
 
 enum {
     MOST_ROWS = 64,
-    CROSSED_ROWS = 32,
-    SMALL_BLOCK = 4096,  // elements: short rows are taken together up to this
-    LARGE_BLOCK = 32768, // and longer ones than this in chunks
+    CROSSED_ROWS = 64,
+    CROSSED_LENGTH = 496,  // not a power of two, or the rows of a chunk would compete for cache sets
+    SMALL_BLOCK = 4096,    // elements: short rows are taken together up to this
+    LONGEST_CHUNK = 32768, // and longer ones than this in chunks
 };
 
 typedef struct {
@@ -281,7 +282,7 @@ bool launch_rows(Launch *launch, Error *error) {
     int64_t fewest = bring_crossing_axis_in(views) ? CROSSED_ROWS : 1;
     int64_t rows = clamp_i64(SMALL_BLOCK / max_i64(all.length, 1), fewest, MOST_ROWS);
     all.grid = grid_of(views[ROWS_X].dims, rows, all.length);
-    all.chunk_length = min_i64(all.length, LARGE_BLOCK / fewest);
+    all.chunk_length = min_i64(all.length, fewest > 1 ? CROSSED_LENGTH : LONGEST_CHUNK);
     for (int i = ROWS_OUT; i <= ROWS_BIAS; i++) {
         if (i != ROWS_EXTRA_OUT && views[i].dtype != DTYPE_NONE)
             all.stages[i] = work_reserve(&work, all.grid.rows * all.chunk_length, all.kernels->element_size);

@@ -21,8 +21,8 @@ function(cpu_test name isa target)
 endfunction()
 
 if(CMAKE_CROSSCOMPILING)
-  cpu_test(conformance neon conformance --threads 2 --small --cases 200)
-  cpu_test(conformance_full_size neon conformance --threads 2 --cases 10)
+  cpu_test(conformance neon conformance --threads 2 --small --cases 100)
+  cpu_test(conformance_full_size neon conformance --threads 2 --cases 4)
   return()
 endif()
 

@@ -112,7 +112,8 @@ static void narrow_products_across_their_blocks(void **state) {
 }
 
 static void tiled_products_across_their_blocks(void **state) {
-    static const Sizes sizes[] = {{49, 1030, 130}, {1030, 3, 1030}, {270, 520, 530}};
+    static const Sizes sizes[] = {
+        {49, 1030, 130}, {1030, 3, 1030}, {270, 520, 530}, {100, 1100, 450}, {20, 2100, 270}};
     (void)state;
     check_sizes(sizes, sizeof sizes / sizeof sizes[0]);
 }

@@ -88,6 +88,8 @@ static bool convert_from_rows(Matrix to, Matrix from, int64_t rows, int64_t colu
         convert_as(to, REAL_DTYPE, from, DTYPE_F16, rows, columns);
     else if (to.dtype == REAL_DTYPE && from.dtype == DTYPE_BF16)
         convert_as(to, REAL_DTYPE, from, DTYPE_BF16, rows, columns);
+    else if (to.dtype == from.dtype && to.element_size == 2)
+        convert_as(to, DTYPE_U16, from, DTYPE_U16, rows, columns);
     else if (to.dtype == DTYPE_F16 && from.dtype == REAL_DTYPE)
         convert_as(to, DTYPE_F16, from, REAL_DTYPE, rows, columns);
     else if (to.dtype == DTYPE_BF16 && from.dtype == REAL_DTYPE)

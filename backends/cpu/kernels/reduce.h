@@ -88,10 +88,16 @@ static Moments moments(const void *x, Centering centering, int64_t count) {
     return total;
 }
 
+// The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
+INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
+    prefetch_to_second_cache(x + count + at);
+}
+
 static void normalize(void *out, const void *x, const Normalization *normalization, int64_t count) {
     const Normalization given = *normalization;
     for (int64_t i = 0; i < count; i += LANES) {
         int64_t left = count - i;
+        prefetch_following_row(x, i, count);
         Vector value = centered(vector_load((const Real *)x + i, left), given.centering);
         value = (value - (Real)given.residual) * (Real)given.factor;
         Vector weight = vector_load((const Real *)given.weight + i, left);
@@ -106,6 +112,7 @@ static double exponentiate(void *out, const void *x, double shift, int64_t count
     for (int64_t start = 0; start < count; start += RUN / 2) {
         Vector sums = vector_splat(0);
         for (int64_t i = start; i < min_i64(start + RUN / 2, count); i += LANES) {
+            prefetch_following_row(x, i, count);
             Vector value = vector_exp(vector_load((const Real *)x + i, count - i) - (Real)shift);
             vector_store((Real *)out + i, value, count - i);
             sums += vector_keep(value, count - i, 0);

@@ -13,10 +13,6 @@ enum {
     STREAM_VECTORS = 2,
 };
 
-INLINE void prefetch_to_second_cache(const char *address) {
-    __builtin_prefetch(address, 0, 2);
-}
-
 typedef struct {
     const Real *a[DOT_ROWS];
     const char *b[DOT_COLUMNS];
@@ -24,12 +20,13 @@ typedef struct {
 } DotStreams;
 
 INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType dtype, int64_t at,
-                     int64_t left) {
+                     int64_t left, bool starts_line) {
     Vector columns[DOT_COLUMNS];
     UNROLL
     for (int i = 0; i < DOT_COLUMNS; i++) {
         const char *address = streams->b[i] + at * loadable_size(dtype);
-        prefetch_to_second_cache(address + streams->ahead);
+        if (starts_line)
+            __builtin_prefetch(address + streams->ahead);
         columns[i] = vector_load_as(address, dtype, left);
     }
     UNROLL
@@ -56,10 +53,14 @@ INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int he
         sums[i] = vector_splat(0);
 
     int64_t at = 0;
-    for (; at + LANES <= product->depth; at += LANES)
-        dot_step(&streams, sums, height, dtype, at, LANES);
-    if (at < product->depth)
-        dot_step(&streams, sums, height, dtype, at, product->depth - at);
+    const int64_t line = CACHE_LINE / loadable_size(dtype);
+    for (; at + line <= product->depth; at += line) {
+        UNROLL
+        for (int64_t i = 0; i < line; i += LANES)
+            dot_step(&streams, sums, height, dtype, at + i, LANES, i == 0);
+    }
+    for (; at < product->depth; at += LANES)
+        dot_step(&streams, sums, height, dtype, at, product->depth - at, true);
 
     Real totals[DOT_ROWS * DOT_COLUMNS];
     vectors_sum_each(sums, height * DOT_COLUMNS, totals);
@@ -109,8 +110,8 @@ INLINE void accumulate_block(const Product *product, int64_t step, int64_t colum
         UNROLL
         for (int64_t j = 0; j < vectors; j++) {
             const char *address = b + i * row_bytes + j * LANES * loadable_size(dtype);
-            if (j * LANES * loadable_size(dtype) % 64 == 0)
-                prefetch_to_second_cache(address + STREAM_ROWS * row_bytes);
+            if (j * LANES * loadable_size(dtype) % CACHE_LINE == 0)
+                __builtin_prefetch(address + STREAM_ROWS * row_bytes);
             block[i][j] = vector_load_as(address, dtype, left);
         }
     }

@@ -7,6 +7,11 @@
 
 #include "backends/cpu/vector/types.h"
 
+// Any address will do, even one outside a buffer.
+INLINE void prefetch_to_second_cache(const void *address) {
+    __builtin_prefetch(address, 0, 2);
+}
+
 INLINE Vector vector_splat(Real value) {
     return value - (Vector){0}; // subtracting zero keeps the sign of a zero
 }
@@ -56,6 +61,7 @@ INLINE int64_t loadable_size(DType dtype) {
 
 #if REAL_BITS == 32
 
+// DTYPE_U16 stands for bits that are only moved.
 INLINE Vector vector_load_halves(const void *from, DType dtype) {
     return dtype == DTYPE_F16 ? vector_load_f16(from) : (Vector)(vector_load_u16(from) << 16);
 }
@@ -66,6 +72,10 @@ INLINE void vector_store_halves(void *to, DType dtype, Vector value) {
         return;
     }
     Words bits = (Words)value;
+    if (dtype == DTYPE_U16) {
+        vector_store_u16(to, bits >> 16);
+        return;
+    }
     Vector rounded = (Vector)(bits + 0x7fff + (bits >> 16 & 1));
     Vector quiet = (Vector)(bits | 0x400000); // rounding could carry a NaN into infinity
     vector_store_u16(to, (Words)vector_select(vector_abs(value) <= INFINITY, rounded, quiet) >> 16);

@@ -1,0 +1,177 @@
+// The ways in which one block of a product is computed.
+#include <stdlib.h>
+
+#include "backends/cpu/matmul.h"
+
+enum {
+    PACKED_B_ROWS = 8 // at a time, if they are contiguous
+};
+
+// The product over a range of the depth, without its operands. The first range adds the bias, and later ones
+// what came before them.
+static Product product_from(const Part *part, int64_t start) {
+    const Matmul *all = part->all;
+    Product product = {part->rows,
+                       part->columns,
+                       min_i64(all->depth - start, all->depth_step),
+                       .out = part->sums.address,
+                       .out_stride = part->sums.row_stride,
+                       .alpha = all->alpha};
+    if (start == 0 && part->bias.dtype == DTYPE_NONE)
+        return product;
+    Matrix addend = part->sums;
+    if (start == 0 && matrix_has_rows_of(&part->bias, all->kernels->dtype))
+        addend = part->bias;
+    else if (start == 0)
+        all->kernels->convert(&part->sums, &part->bias, part->rows, part->columns);
+    product.addend = addend.address;
+    product.addend_stride = addend.row_stride;
+    return product;
+}
+
+// Where the depth counts pairs, a b that is still bf16 has the second of each pair halfway to the next row.
+static bool needs_zipping(const Matmul *all, const Matrix *b) {
+    return all->pairs && b->dtype == DTYPE_BF16;
+}
+
+static void pack_piece(const Matmul *all, const Matrix *to, const Matrix *b, int64_t rows, int64_t columns) {
+    if (!needs_zipping(all, b)) {
+        all->kernels->convert(to, b, rows, columns);
+        return;
+    }
+    for (int64_t row = 0; row < rows; row++) {
+        const uint16_t *first = (const uint16_t *)matrix_element(b, row, 0);
+        all->pairs->zip(matrix_element(to, row, 0), first, first + b->row_stride / 2, columns);
+    }
+}
+
+// Gives the product its b, in panels of the register tile's width.
+static void pack_b(const Part *part, Matrix b, Product *product) {
+    const Kernels *kernels = part->all->kernels;
+    int64_t padded = round_up(part->columns, kernels->lanes);
+    int64_t bytes = product->depth * llabs(b.row_stride) * b.element_size;
+    if (matrix_has_rows_of(&b, kernels->dtype) && padded == part->columns && bytes <= UNPACKED_B_BYTES) {
+        product->b = b;
+        product->panel_stride = kernels->panel_width;
+        return;
+    }
+    int64_t width = min_i64(padded, kernels->panel_width);
+    char *panels = part->scratch + part->all->b_offset;
+    product->b = reals_matrix(kernels, panels, width);
+    product->panel_stride = product->depth * width;
+    if (padded > part->columns) // stale bytes might be subnormal numbers, which are slow
+        kernels->fill(reals_at(kernels, panels, part->columns / width * product->panel_stride), 0,
+                      product->panel_stride);
+    int64_t strip = b.column_stride == 1 && padded > width ? PACKED_B_ROWS : product->depth;
+    for (int64_t row = 0; row < product->depth; row += strip) {
+        for (int64_t column = 0; column < part->columns; column += width) {
+            Matrix to = reals_matrix(kernels,
+                                     reals_at(kernels, panels, column * product->depth + row * width), width);
+            Matrix from = matrix_from(b, row, column);
+            pack_piece(part->all, &to, &from, min_i64(product->depth - row, strip),
+                       min_i64(part->columns - column, width));
+        }
+    }
+}
+
+// A strip's share of the next block of b.
+static Upcoming upcoming_b(const Part *part, int64_t start, int64_t row, int64_t rows) {
+    int64_t depth = min_i64(part->all->depth - start, part->all->depth_step);
+    Upcoming block = upcoming_block(matrix_from(part->b, start, 0), depth, part->columns);
+    if (needs_zipping(part->all, &part->b)) {
+        block.count *= 2;
+        block.step /= 2;
+    }
+    int64_t first = block.count * row / part->rows;
+    if (block.count > 0)
+        block.address += first * block.step;
+    block.count = block.count * (row + rows) / part->rows - first;
+    return block;
+}
+
+// While a strip of a is multiplied, the larger operand's next piece is on its way from memory.
+void multiply_in_tiles(const Part *part) {
+    const Matmul *all = part->all;
+    const Kernels *kernels = all->kernels;
+    for (int64_t start = 0; start < all->depth; start += all->depth_step) {
+        Product strip = product_from(part, start);
+        const char *addend = strip.addend;
+        pack_b(part, matrix_from(part->b, start, 0), &strip);
+        for (int64_t row = 0; row < part->rows; row += all->strip_rows) {
+            strip.rows = min_i64(part->rows - row, all->strip_rows);
+            strip.a = as_reals(kernels, matrix_from(part->a, row, start), strip.rows, strip.depth,
+                               part->scratch + all->a_offset);
+            strip.out = matrix_element(&part->sums, row, 0);
+            if (addend)
+                strip.addend = addend + row * strip.addend_stride * kernels->element_size;
+            int64_t next = row + strip.rows;
+            if (all->streams_b && start + strip.depth < all->depth)
+                strip.upcoming = upcoming_b(part, start + strip.depth, row, strip.rows);
+            else if (next < part->rows && all->fetches_a)
+                strip.upcoming = upcoming_block(matrix_from(part->a, next, start),
+                                                min_i64(part->rows - next, all->strip_rows), strip.depth);
+            else
+                strip.upcoming = (Upcoming){0};
+            (all->pairs ? all->pairs->multiply : kernels->multiply)(&strip);
+        }
+    }
+}
+
+void multiply_with_blas(const Part *part) {
+    Product product = {part->rows,
+                       part->columns,
+                       part->all->depth,
+                       part->a,
+                       part->b,
+                       .out = part->sums.address,
+                       .out_stride = part->sums.row_stride,
+                       .alpha = part->all->alpha};
+    if (part->bias.dtype != DTYPE_NONE) {
+        part->all->kernels->convert(&part->sums, &part->bias, part->rows, part->columns);
+        product.addend = product.out;
+    }
+    blas_multiply(part->all->blas, &product);
+}
+
+static void give_skinny_operands(const Part *part, int64_t start, Product *product) {
+    const Kernels *kernels = part->all->kernels;
+    Matrix a = matrix_from(part->a, 0, start);
+    product->a = a;
+    if (part->rows > 1 || !matrix_has_rows_of(&a, kernels->dtype)) {
+        product->a = reals_matrix(kernels, part->scratch + part->all->a_offset,
+                                  spread_stride(kernels, product->depth));
+        kernels->convert(&product->a, &a, part->rows, product->depth);
+    }
+    product->b = matrix_from(part->b, start, 0);
+}
+
+void multiply_by_columns(const Part *part) {
+    for (int64_t start = 0; start < part->all->depth; start += part->all->depth_step) {
+        Product product = product_from(part, start);
+        give_skinny_operands(part, start, &product);
+        part->all->kernels->multiply_by_columns(&product);
+    }
+}
+
+void multiply_by_rows(const Part *part) {
+    const Matmul *all = part->all;
+    const Kernels *kernels = all->kernels;
+    for (int64_t row = 0; row < part->rows; row++)
+        kernels->fill(matrix_element(&part->sums, row, 0), 0, part->columns);
+    for (int64_t start = 0; start < all->depth; start += all->depth_step) {
+        Product product = {part->rows, part->columns, min_i64(all->depth - start, all->depth_step),
+                           .out = part->sums.address, .out_stride = part->sums.row_stride};
+        give_skinny_operands(part, start, &product);
+        kernels->accumulate_by_rows(&product);
+    }
+    for (int64_t row = 0; row < part->rows; row++) {
+        char *sums = matrix_element(&part->sums, row, 0);
+        if (all->alpha != 1)
+            kernels->scale(sums, sums, all->alpha, part->columns);
+        if (part->bias.dtype == DTYPE_NONE)
+            continue;
+        Matrix bias = as_reals(kernels, matrix_from(part->bias, row, 0), 1, part->columns,
+                               part->scratch + all->b_offset);
+        kernels->map(MAP_ADD, sums, (const void *[3]){sums, bias.address}, part->columns);
+    }
+}
