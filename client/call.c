@@ -276,26 +276,12 @@ const Plait__Result *call_result(const Call *call) {
     return call->reply->result;
 }
 
-static Stream *find_output(const Call *call, int output) {
+Array call_output(const Call *call, int output) {
     for (int i = 0; i < call->outputs.count; i++) {
         if (call->outputs.items[i].tensor == output)
-            return &call->outputs.items[i];
+            return call->outputs.items[i].sink.array;
     }
-    return NULL;
-}
-
-Array call_output(const Call *call, int output) {
-    const Stream *stream = find_output(call, output);
-    return stream ? stream->sink.array : (Array){0};
-}
-
-void *call_take_memory(Call *call, int output) {
-    Stream *stream = find_output(call, output);
-    if (!stream)
-        return NULL;
-    void *memory = stream->owned;
-    stream->owned = NULL;
-    return memory;
+    return (Array){0};
 }
 
 void call_free(Call *call) {

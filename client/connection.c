@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <math.h>
 #include <netdb.h>
+#include <pthread.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,8 +21,7 @@ static const double greeting_seconds = 5;
 static const double retry_seconds = 0.05;
 
 enum {
-    // ZeroMQ cannot be told never to reconnect without losing the last replies, so it is told to take its
-    // time.
+    // In effect never. Turning reconnection off may make ZeroMQ drop the replies that are still unread.
     RECONNECT_MILLISECONDS = 24 * 3600 * 1000,
     HIGHEST_PORT = 65535,
     WATCHED_EVENTS = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED,
@@ -217,7 +218,14 @@ static bool try_to_open(Connection *connection, const SessionOptions *options, d
     connection->context = zmq_ctx_new();
     if (!connection->context)
         return FAIL_ERRNO(error, "cannot start ZeroMQ");
-    return dial(connection, error) && greet(connection, error);
+    // ZeroMQ's set-up calls never wait, yet fail if a signal arrives during one.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    bool is_dialled = dial(connection, error);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return is_dialled && greet(connection, error);
 }
 
 bool connection_open(Connection *connection, const SessionOptions *options, Error *error) {

@@ -82,10 +82,6 @@ const Plait__Result *call_result(const Call *call);
 // that the call allocated is dense, and lives as long as the call.
 Array call_output(const Call *call, int output);
 
-// Hands over the memory that the call allocated for an output, to be freed with free(). NULL if there is
-// none.
-void *call_take_memory(Call *call, int output);
-
 // Null-safe. A job that has not ended still takes effect, and its outputs are dropped.
 void call_destroy(Call *call);
 

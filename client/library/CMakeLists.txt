@@ -26,6 +26,9 @@ write_basic_package_version_file(plait-config-version.cmake COMPATIBILITY AnyNew
 
 install(TARGETS libplait EXPORT plait LIBRARY COMPONENT library)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/client/include/plait TYPE INCLUDE COMPONENT library)
-install(EXPORT plait NAMESPACE plait:: FILE plait-config.cmake DESTINATION ${package_folder} COMPONENT library)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/plait-config-version.cmake DESTINATION ${package_folder} COMPONENT library)
-install(FILES ${CMAKE_CURRENT_BINARY_DIR}/plait.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)
+install(EXPORT plait NAMESPACE plait:: FILE plait-config.cmake
+  DESTINATION ${package_folder} COMPONENT library)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/plait-config-version.cmake
+  DESTINATION ${package_folder} COMPONENT library)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/plait.pc
+  DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig COMPONENT library)

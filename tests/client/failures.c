@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -140,6 +141,26 @@ static void a_signal_interrupts_a_wait(void **state) {
     assert_int_equal(count_residents(), 0);
 }
 
+static void do_nothing(int number) {
+    (void)number;
+}
+
+// As a profiler sends them.
+static void other_signals_disturb_nothing(void **state) {
+    (void)state;
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL);
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, 50}, {0, 50}}, NULL);
+    plait_code code = PLAIT_OK;
+    for (int i = 0; code == PLAIT_OK && i < 100; i++) {
+        float out = 0;
+        plait_cluster *other = plait_connect(plait_address(cluster), NULL, &error);
+        code = other ? plait_run(other, VECTOR(1), PLAIT_ARRAY(&out, PLAIT_F32, 1), &error) : error.code;
+        plait_close(other);
+    }
+    setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL);
+    assert_ok(code);
+}
+
 static void a_frozen_coordinator_is_noticed(void **state) {
     (void)state;
     plait_cluster *watcher =
@@ -219,6 +240,7 @@ int main(void) {
         CLUSTER_TEST(a_timeout_does_not_cancel),
         CLUSTER_TEST(a_cancel_fails_only_its_job),
         CLUSTER_TEST(a_signal_interrupts_a_wait),
+        CLUSTER_TEST(other_signals_disturb_nothing),
         CLUSTER_TEST(a_frozen_coordinator_is_noticed),
         CLUSTER_TEST(a_dead_coordinator_fails_every_job),
         CLUSTER_TEST(handles_outlive_their_cluster),

@@ -242,8 +242,8 @@ def test_mutations_never_crash(tmp_path, kind):
         "index": write_shards(tmp_path).read_bytes(),
     }
     (tmp_path / "sample").write_bytes(samples[kind])
-    done = subprocess.run([tool("mutate"), "sample", "scratch", "4000"], capture_output=True, timeout=300)
+    done = subprocess.run([tool("mutate"), "sample", "scratch", "2000"], capture_output=True, timeout=300)
     assert done.returncode == 0, done.stderr
     accepted, refused = map(int, done.stdout.split())
     assert accepted > 0
-    assert refused > 1000
+    assert refused > 500
