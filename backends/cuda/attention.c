@@ -1,14 +1,22 @@
 #include "backends/cuda/attention.h"
 
-#include "backends/cuda/attention_kernels.h"
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/cuda/attention_hopper.h"
 #include "core/numbers.h"
 
 enum {
     MAX_BLOCKS = 1 << 30,
     MAX_HALF_INDEX = 1 << 28, // the tensor-core kernels add a few such numbers in an int
     MAX_SPLIT_COLUMNS = 1 << 16,
-    MIN_SPLIT_STEPS = 2, // of a variant's keys; fewer do not pay for their part
-    SPLITS_PER_MERGING_WARP = 4,
+    SPLIT_KEYS_PER_ROW = 2, // of a tile; fewer keys take less memory traffic than the part that they leave
+    RESERVED_SHARED_BYTES = 1024, // that CUDA adds to each block's
+    HOPPER = 90,
+    HOPPER_ROWS = 128, // in most of its tiles
+    HOPPER_MIN_QUERIES = 48,
+    HOPPER_FEW_KEYS = 1024, // too few for splitting them to pay
+    HOPPER_SPEEDUP = 3,     // over the tensor-core kernel, roughly
 };
 
 static AttentionArguments describe(const Kernel *kernel) {
@@ -70,10 +78,50 @@ static bool suits_tensor_cores(const Kernel *kernel, const AttentionArguments *a
            arguments->keys <= MAX_HALF_INDEX && all_rows(arguments) <= MAX_HALF_INDEX;
 }
 
+// The copy engine takes no negative stride, and cannot repeat a row.
+static bool suits_copy_engine(const CudaView *view) {
+    return view->strides[0] >= 0 && view->strides[1] >= 0 && view->strides[2] > 0;
+}
+
+static bool is_moderate(double factor) {
+    return factor > 1e-15 && factor < 1e15;
+}
+
+// Without its repetitions.
+static int64_t mask_elements(const AttentionArguments *arguments) {
+    const int64_t *strides = arguments->mask.strides;
+    return (strides[0] ? arguments->batches : 1) *
+           (strides[1] ? arguments->key_heads * arguments->group : 1) *
+           (strides[2] ? arguments->queries : 1) * arguments->keys;
+}
+
+// The Hopper kernel neither packs heads nor splits keys, so a few queries would leave much of the GPU idle.
+static bool is_hopper_quicker(const CudaBackend *cuda, const AttentionArguments *arguments) {
+    if (arguments->queries < HOPPER_MIN_QUERIES)
+        return false;
+    int64_t matrices = arguments->batches * arguments->key_heads;
+    int64_t tiles = matrices * arguments->group * divide_up(arguments->queries, HOPPER_ROWS);
+    int64_t packed_tiles = matrices * divide_up(arguments->group * arguments->queries, HOPPER_ROWS);
+    return arguments->keys <= HOPPER_FEW_KEYS ||
+           round_up(tiles, cuda->multiprocessors) <= HOPPER_SPEEDUP * packed_tiles;
+}
+
+static bool suits_hopper(const CudaBackend *cuda, const AttentionArguments *arguments) {
+    if (cuda->compute_capability != HOPPER || arguments->keys == 0 || mask_elements(arguments) > INT32_MAX)
+        return false;
+    if (!is_moderate(arguments->scale) || (arguments->softcap != 0 && !is_moderate(arguments->softcap)))
+        return false;
+    if (!suits_copy_engine(&arguments->q) || !suits_copy_engine(&arguments->k) ||
+        !suits_copy_engine(&arguments->v))
+        return false;
+    const char *setting = getenv("PLAIT_CUDA_HOPPER");
+    return !setting || strcmp(setting, "0") != 0;
+}
+
 static int64_t resident_blocks(const CudaBackend *cuda, const AttentionVariant *variant) {
     int64_t fitting =
-        clamp_i64(cuda->shared_bytes_limit / variant->shared_bytes, 1, variant->blocks_per_multiprocessor);
-    return fitting * cuda->multiprocessors;
+        (cuda->shared_bytes_limit + RESERVED_SHARED_BYTES) / (variant->shared_bytes + RESERVED_SHARED_BYTES);
+    return clamp_i64(fitting, 1, variant->blocks_per_multiprocessor) * cuda->multiprocessors;
 }
 
 // Cuts the work into a variant's tiles, and splits the keys as far as that leaves at most `blocks` of them.
@@ -88,7 +136,8 @@ static void cut(AttentionArguments *arguments, const AttentionVariant *variant, 
         min_i64(arguments->queries, variant->rows) + arguments->last_diagonal - arguments->first_diagonal;
     span = clamp_i64(span, 0, min_i64(arguments->keys, arguments->queries + arguments->last_diagonal));
     int64_t steps = max_i64(divide_up(span, variant->keys), 1);
-    int64_t splits = max_i64(min_i64(blocks / tiles, steps / MIN_SPLIT_STEPS), 1);
+    int64_t fewest_steps = divide_up(SPLIT_KEYS_PER_ROW * (int64_t)variant->rows, variant->keys);
+    int64_t splits = max_i64(min_i64(blocks / tiles, steps / fewest_steps), 1);
     if (arguments->value_depth > MAX_SPLIT_COLUMNS)
         splits = 1;
     int64_t split_steps = divide_up(steps, splits);
@@ -106,7 +155,8 @@ static bool launch(CudaBackend *cuda, const AttentionVariant *variant, const Att
 }
 
 static bool merge(CudaBackend *cuda, const AttentionArguments *arguments, bool is_f64, Error *error) {
-    int64_t warps = clamp_i64(arguments->splits / SPLITS_PER_MERGING_WARP, 1, ATTENTION_MERGE_MAX_WARPS);
+    int64_t warps =
+        min_i64(divide_up(arguments->splits, ATTENTION_MERGE_WARP_SPLITS), ATTENTION_MERGE_MAX_WARPS);
     CudaGrid grid = {
         .blocks = {all_rows(arguments), divide_up(arguments->value_depth, ATTENTION_MERGE_COLUMNS)},
         .threads = (int)warps * WARP_SIZE};
@@ -128,6 +178,22 @@ static bool run(CudaBackend *cuda, const AttentionVariant *variant, AttentionArg
     return is_queued;
 }
 
+// The careful kernel is always queued behind the quick one, so that the host need not wait for its verdict.
+static bool run_on_hopper(CudaBackend *cuda, const AttentionVariant *careful, AttentionArguments *arguments,
+                          Error *error) {
+    AttentionHopperState *state = cuda_scratch_allocate(cuda, sizeof(*state), error);
+    if (!state)
+        return false;
+    cut(arguments, careful, 1);
+    arguments->only_if = &state->is_doubtful;
+    bool is_queued =
+        cuda_check(cudaMemsetAsync(state, 0, sizeof(*state), cuda->stream), "clear memory", error) &&
+        attention_hopper(cuda, arguments, state, error) &&
+        launch(cuda, careful, arguments, resident_blocks(cuda, careful), error);
+    cuda_scratch_free(cuda, state);
+    return is_queued;
+}
+
 bool cuda_attention(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     AttentionArguments arguments = describe(kernel);
     int64_t rows = arguments.group * arguments.queries;
@@ -138,5 +204,7 @@ bool cuda_attention(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     }
     int64_t depth = max_i64(arguments.depth, arguments.value_depth);
     AttentionVariant mma = attention_mma_variant(arguments.q.dtype, depth, rows);
+    if (suits_hopper(cuda, &arguments) && is_hopper_quicker(cuda, &arguments))
+        return run_on_hopper(cuda, &mma, &arguments, error);
     return run(cuda, &mma, &arguments, false, error);
 }

@@ -119,7 +119,7 @@ struct Share {
 #pragma unroll
         for (int i = 0; i < ThreadRows * RUN; i++)
             scores[i / RUN][i % RUN] = 0;
-        int64_t keys = offset_of(given.k, tile.batch, tile.key_head, first_key);
+        int64_t keys = tile.k_offset + first_key * given.k.strides[2];
         for (int64_t feature = 0; feature < given.depth; feature += PANEL) {
             __syncthreads();
             fill_panel<ROWS, Number>(shared.left, given.q, tile.rows, feature, given.depth,
@@ -220,7 +220,7 @@ struct Share {
     }
 
     __device__ __forceinline__ void add_values(int64_t first_key) {
-        int64_t values = offset_of(given.v, tile.batch, tile.key_head, first_key);
+        int64_t values = tile.v_offset + first_key * given.v.strides[2];
 #pragma unroll
         for (int panel = 0; panel < COLUMN_PANELS; panel++) {
             if (panel > 0 && first_column(panel) >= given.value_depth)

@@ -13,8 +13,9 @@ extern "C" {
 #endif
 
 enum {
-    ATTENTION_MAX_HALF_DEPTH = 256, // of the tensor-core kernels
-    ATTENTION_MERGE_COLUMNS = 128,  // that a block merges at a time
+    ATTENTION_MAX_HALF_DEPTH = 256,  // of the tensor-core kernels
+    ATTENTION_MERGE_COLUMNS = 128,   // that a block merges at a time
+    ATTENTION_MERGE_WARP_SPLITS = 4, // that a warp loads at a time
     ATTENTION_MERGE_MAX_WARPS = 16,
 };
 

@@ -1,8 +1,8 @@
 // Attention on the tensor cores of compute capability 8.0 and later, for f16 and bf16.
 //
-// Each warp owns one or two strips of 16 rows, whose scores and sums never leave its registers. Values arrive
-// in shared memory while the scores are computed, and the next keys while the values are summed. Head sizes
-// are padded with zeros to the variant's depth.
+// Each warp owns one or two strips of 16 rows, whose scores and sums never leave its registers. Keys and
+// values come through shared memory, a step at a time. Head sizes are padded with zeros to the variant's
+// depth.
 #include "backends/cuda/attention_fragments.cuh"
 
 namespace {
@@ -52,6 +52,11 @@ struct Share {
     int copy_row = int(threadIdx.x) / CHUNKS;
     int copy_column = int(threadIdx.x) % CHUNKS * FRAGMENT;
 
+    bool has_rows = first_row < tile.rows;
+    // Unless the scores are adjusted, their scale waits for the exponential, which multiplies anyway.
+    bool is_adjusted = given.mask.address || float(given.softcap) != 0 || !(float(given.scale) > 1e-30F);
+    float pending_scale = is_adjusted ? 1 : float(given.scale);
+
     Strip<D::DEPTH> sums[D::STRIPS] = {};
     float peaks[SIDES] = {};
     float totals[SIDES] = {}; // over this lane's keys
@@ -62,11 +67,6 @@ struct Share {
         return first_row + side / 2 * STRIP_ROWS + lane_row(side % 2);
     }
 
-    // Whether the scale can wait for the exponential, which multiplies anyway.
-    __device__ __forceinline__ bool defers_scale() const {
-        return !given.mask.address && float(given.softcap) == 0 && float(given.scale) > 1e-30F;
-    }
-
     __device__ __forceinline__ void copy_queries() {
 #pragma unroll 1
         for (int row = copy_row; row < D::ROWS; row += COPY_ROWS) {
@@ -75,15 +75,28 @@ struct Share {
         }
     }
 
-    __device__ __forceinline__ void copy_rows(Features *target, const CudaView &view, int depth,
-                                              int first_key) {
-        int64_t offset = offset_of(view, tile.batch, tile.key_head, first_key + copy_row) + copy_column;
+    __device__ __forceinline__ void copy_rows(Features *target, const CudaView &view, int64_t head_offset,
+                                              int depth, int first_key) {
+        int64_t offset = head_offset + (first_key + copy_row) * view.strides[2] + copy_column;
+        const Half *source = element_at<Half>(view, offset);
         int rows = copy_column < depth ? tile.stop_key - first_key - copy_row : 0;
 #pragma unroll
         for (int row = 0; row < D::KEYS; row += COPY_ROWS) {
-            copy_async(&target[copy_row + row][copy_column], element_at<Half>(view, offset), row < rows);
-            offset += COPY_ROWS * view.strides[2];
+            copy_async(&target[copy_row + row][copy_column], source, row < rows);
+            source += COPY_ROWS * view.strides[2];
         }
+    }
+
+    // These two make a group of copies, which is empty past the last key.
+    __device__ __forceinline__ void copy_keys(int first_key) {
+        if (first_key < tile.stop_key)
+            copy_rows(shared.keys, given.k, tile.k_offset, int(given.depth), first_key);
+        copy_async_commit();
+    }
+
+    __device__ __forceinline__ void copy_values(int first_key) {
+        if (first_key < tile.stop_key)
+            copy_rows(shared.values, given.v, tile.v_offset, int(given.value_depth), first_key);
         copy_async_commit();
     }
 
@@ -147,11 +160,10 @@ struct Share {
             const Element *mask =
                 element_at<Element>(given.mask, shared.map.rows[row_of(side)].mask_offset + key);
             scores[side / 2].each(side % 2, [&](float &score, int column) {
-                float element = column < columns ? widen<float>(mask[column]) : 0;
                 if constexpr (std::is_same_v<Element, uint8_t>)
-                    score = element == 0 ? -INFINITY : score;
+                    score = column < columns && mask[column] ? score : -INFINITY;
                 else
-                    score = add_bias(score, element);
+                    score = add_bias(score, column < columns ? widen<float>(mask[column]) : 0);
             });
         }
     }
@@ -189,18 +201,29 @@ struct Share {
         return __any_sync(ALL_LANES, sees_any);
     }
 
-    // Turns scores, which still lack the factor `scale`, into weights, and brings the sums to the new peaks.
-    __device__ __forceinline__ void weigh(Scores &scores, float scale) {
-        float factor = scale * LOG2_E;
+    // Turns the scores into weights, and brings the sums to the new peaks.
+    __device__ __forceinline__ void weigh(Scores &scores) {
+        float factor = pending_scale * LOG2_E;
+        float new_peaks[SIDES];
+        bool has_new_peak = false;
 #pragma unroll
         for (int side = 0; side < SIDES; side++) {
-            float peak = fmaxf(peaks[side], scores[side / 2].peak(side % 2));
-            float origin = origin_of(peak);
-            float decay = fast_exp2((peaks[side] - origin) * factor);
-            peaks[side] = peak;
-            totals[side] *= decay;
-            sums[side / 2].multiply(side % 2, decay);
+            new_peaks[side] = fmaxf(peaks[side], scores[side / 2].peak(side % 2));
+            has_new_peak |= new_peaks[side] != peaks[side];
+        }
+        if (__any_sync(ALL_LANES, has_new_peak)) {
+#pragma unroll
+            for (int side = 0; side < SIDES; side++) {
+                float decay = fast_exp2((peaks[side] - origin_of(new_peaks[side])) * factor);
+                peaks[side] = new_peaks[side];
+                totals[side] *= decay;
+                sums[side / 2].multiply(side % 2, decay);
+            }
+        }
+#pragma unroll
+        for (int side = 0; side < SIDES; side++) {
             // Subtracting first is exact however large the scores are; a fused multiply-add would not be.
+            float origin = origin_of(peaks[side]);
             scores[side / 2].each(side % 2, [&](float &score, int) {
                 score = fast_exp2((score - origin) * factor);
                 totals[side] += score;
@@ -234,7 +257,7 @@ struct Share {
     __device__ __forceinline__ void add_not_finite(int first_key) {
 #pragma unroll 1
         for (int key = first_key; key < first_key + D::KEYS; key++) {
-            int64_t offset = offset_of(given.v, tile.batch, tile.key_head, key) + lane_column();
+            int64_t offset = tile.v_offset + key * given.v.strides[2] + lane_column();
 #pragma unroll
             for (int side = 0; side < SIDES; side++) {
                 if (bias_of<float>(given, shared.map.rows[row_of(side)], key) == -INFINITY)
@@ -248,11 +271,11 @@ struct Share {
         }
     }
 
-    __device__ __forceinline__ void store(float scale) const {
+    __device__ __forceinline__ void store() const {
 #pragma unroll
         for (int side = 0; side < SIDES; side++) {
             int row = row_of(side);
-            float peak = peaks[side] * scale;
+            float peak = peaks[side] * pending_scale;
             float total = warp_sum(totals[side], QUAD);
             if (!given.parts) {
                 int query = row < tile.rows ? shared.map.rows[row].query : int(given.queries);
@@ -269,43 +292,69 @@ struct Share {
         }
     }
 
-    __device__ __forceinline__ void run() {
-        bool has_rows = first_row < tile.rows;
-        bool is_adjusted = !defers_scale();
-        float scale = is_adjusted ? 1 : float(given.scale);
-#pragma unroll
-        for (float &peak : peaks)
-            peak = -INFINITY;
-        if (tile.first_key < tile.stop_key) {
-            copy_queries();
-            copy_rows(shared.keys, given.k, int(given.depth), tile.first_key);
-        }
+    // Adds one step's values, which have arrived, to the sums.
+    __device__ __forceinline__ void absorb(Scores &scores, int key, bool hides_some, bool has_not_finite) {
+        if (is_adjusted)
+            adjust(scores, key);
+        if (hides_some && !hide(scores, key))
+            return;
+        weigh(scores);
+        multiply_values(scores);
+        if (has_not_finite)
+            add_not_finite(key);
+    }
+
+    // Values arrive during the first product and keys during the second, which takes two barriers a step.
+    __device__ __forceinline__ void walk_in_step() {
         for (int key = tile.first_key; key < tile.stop_key; key += D::KEYS) {
             copy_async_wait<0>();
             __syncthreads();
-            copy_rows(shared.values, given.v, int(given.value_depth), key);
+            copy_values(key);
             Scores scores = {};
             if (has_rows)
                 multiply_keys(scores);
-
             bool hides_some = tile.hides_some(key, D::KEYS);
             copy_async_wait<0>();
             bool has_not_finite = __syncthreads_or(hides_some && set_aside_not_finite());
-            if (key + D::KEYS < tile.stop_key)
-                copy_rows(shared.keys, given.k, int(given.depth), key + D::KEYS);
-            if (!has_rows)
-                continue;
-            if (is_adjusted)
-                adjust(scores, key);
-            if (hides_some && !hide(scores, key))
-                continue;
-            weigh(scores, scale);
-            multiply_values(scores);
-            if (has_not_finite)
-                add_not_finite(key);
+            copy_keys(key + D::KEYS);
+            if (has_rows)
+                absorb(scores, key, hides_some, has_not_finite);
         }
+    }
+
+    // A lone warp's barriers cost nothing, so it refills each buffer the moment that it is free.
+    __device__ __forceinline__ void walk_alone() {
+        copy_values(tile.first_key);
+        for (int key = tile.first_key; key < tile.stop_key; key += D::KEYS) {
+            copy_async_wait<1>();
+            __syncwarp();
+            Scores scores = {};
+            multiply_keys(scores);
+            __syncwarp();
+            copy_keys(key + D::KEYS);
+            bool hides_some = tile.hides_some(key, D::KEYS);
+            copy_async_wait<1>();
+            bool has_not_finite = __any_sync(ALL_LANES, hides_some && set_aside_not_finite());
+            __syncwarp();
+            absorb(scores, key, hides_some, has_not_finite);
+            __syncwarp();
+            copy_values(key + D::KEYS);
+        }
+    }
+
+    __device__ __forceinline__ void run() {
+#pragma unroll
+        for (float &peak : peaks)
+            peak = -INFINITY;
+        if (tile.first_key < tile.stop_key)
+            copy_queries();
+        copy_keys(tile.first_key);
+        if constexpr (D::THREADS == WARP_SIZE)
+            walk_alone();
+        else
+            walk_in_step();
         if (has_rows)
-            store(scale);
+            store();
     }
 };
 
@@ -327,15 +376,16 @@ AttentionVariant variant() {
             sizeof(typename D::Shared),       D::BLOCKS};
 }
 
-// A few rows are bound by memory. Blocks of one warp then keep the most loads in flight, and none idles.
+// A few rows are bound by memory. They take blocks of one warp, so that no warp idles, and long steps: a few
+// such blocks keep enough loads in flight, and leave few parts to merge.
 template <typename Half>
 AttentionVariant variant_for(int64_t depth, int64_t rows) {
     bool is_few = rows <= 2 * STRIP_ROWS;
     if (depth <= 64)
-        return is_few ? variant<Design<Half, 64, 1, 1, 64, 8>>() : variant<Design<Half, 64, 4, 2, 64, 2>>();
+        return is_few ? variant<Design<Half, 64, 1, 1, 128, 4>>() : variant<Design<Half, 64, 4, 2, 64, 2>>();
     if (depth <= 128)
-        return is_few ? variant<Design<Half, 128, 1, 1, 32, 8>>() : variant<Design<Half, 128, 4, 2, 32, 2>>();
-    return is_few ? variant<Design<Half, 256, 1, 1, 16, 8>>() : variant<Design<Half, 256, 4, 1, 32, 2>>();
+        return is_few ? variant<Design<Half, 128, 1, 1, 64, 4>>() : variant<Design<Half, 128, 4, 2, 48, 2>>();
+    return is_few ? variant<Design<Half, 256, 1, 1, 32, 4>>() : variant<Design<Half, 256, 4, 1, 48, 2>>();
 }
 
 } // namespace

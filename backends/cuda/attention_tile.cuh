@@ -27,6 +27,7 @@ struct Tile {
     Index first_row, rows;
     Index first_key, stop_key;   // the keys of its split that any row sees
     Index first_open, stop_open; // those that every row sees
+    int64_t k_offset, v_offset;  // of its key head
 
     __device__ __forceinline__ Tile(const AttentionArguments &given, Index index, int most_rows) {
         column_tile = take(index, given.column_tiles);
@@ -35,6 +36,8 @@ struct Tile {
         split = take(index, given.splits);
         key_head = take(index, given.key_heads);
         batch = index;
+        k_offset = offset_of(given.k, batch, key_head);
+        v_offset = offset_of(given.v, batch, key_head);
         rows = lesser<Index>(most_rows, Index(given.group * given.queries) - first_row);
 
         Index first_query = first_row / Index(given.group);
