@@ -180,5 +180,5 @@ def test_a_job_that_fails_on_the_workers_leaves_the_older_output(client):
 
 
 def test_a_full_disk_leaves_no_output(client):
-    words = ["run", "zeros", "--shape", "1024,1024", "--dtype", "f32", "-o", "out.npy"]
+    words = ["run", "zeros", "--shape", "256,256", "--dtype", "f32", "-o", "out.npy"]
     assert "out.npy" in client.refuses(*words, under=["prlimit", "--fsize=100000"])
