@@ -59,7 +59,7 @@ plait_pytest(cuda_emulated.teams test_emulated_teams.py)
 
 set(python ${PROJECT_SOURCE_DIR}/tests/python)
 set(properties ../python/test_products.py ${python}/test_ops.py ${python}/test_updates.py)
-set(five_gpus PLAIT_TEST_DEVICE=cuda EMULATED_GPUS=5 EMULATED_GPU_MIB=128)
+set(five_gpus PLAIT_TEST_DEVICE=cuda EMULATED_GPUS=5 EMULATED_GPU_MIB=176)
 plait_pytest(cuda_emulated.properties ${properties})
 on_emulation(cuda_emulated.properties ${five_gpus} PLAIT_TEST_EFFORT=0.1)
 

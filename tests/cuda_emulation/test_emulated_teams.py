@@ -12,6 +12,7 @@ import pytest
 import plait
 
 MIB = 1 << 20
+GPU_MIB = 176
 
 
 @pytest.fixture(autouse=True)
@@ -19,8 +20,14 @@ def emulation(monkeypatch):
     build = Path(os.environ.get("PLAIT_BUILD", Path(__file__).parents[2] / "build"))
     monkeypatch.setenv("PLAIT_MODULE_PATH", str(build / "lib" / "emulated"))
     monkeypatch.setenv("EMULATED_GPUS", "3")
-    monkeypatch.setenv("EMULATED_GPU_MIB", "64")
+    monkeypatch.setenv("EMULATED_GPU_MIB", str(GPU_MIB))
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+
+
+@pytest.fixture
+def team(private_cluster):
+    """A worker that may hold little also measures itself on little, and so starts quickly."""
+    return lambda workers, device="cuda": private_cluster(workers, device=device, memory=8 * MIB)
 
 
 def sum_across_workers(cluster):
@@ -40,61 +47,57 @@ def workers_of(cluster, field):
 @pytest.mark.parametrize(
     ("device", "backends", "transport"),
     [
-        ("cuda", ["cuda"] * 3, "nccl"),
+        ("cuda:2,cuda:0,cuda:1", ["cuda"] * 3, "nccl"),
         ("auto", ["cuda"] * 2, "nccl"),
-        ("cuda:2,cuda:0", ["cuda"] * 2, "nccl"),
         ("cuda:1", ["cuda"] * 2, "mpi"),
         ("cuda:0,cuda:1,cuda:0", ["cuda"] * 3, "mpi"),
         ("cuda,cpu", ["cpu", "cuda"], "mpi"),
         ("cpu,cuda", ["cpu", "cuda"], "mpi"),
     ],
 )
-def test_nccl_is_used_if_each_worker_has_its_own_gpu(private_cluster, device, backends, transport):
-    cluster = private_cluster(len(backends), device=device)
+def test_nccl_is_used_if_each_worker_has_its_own_gpu(team, device, backends, transport):
+    cluster = team(len(backends), device)
     assert workers_of(cluster, "backend") == backends
     report = sum_across_workers(cluster)
     assert (report["workers"], report["transport"]) == (len(backends), transport)
 
 
-def test_workers_share_the_only_visible_gpu(private_cluster, monkeypatch):
+def test_workers_share_the_only_visible_gpu(team, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2")
-    cluster = private_cluster(2, device="cuda")
+    cluster = team(2)
     assert workers_of(cluster, "device") == ["Emulated GPU 2"] * 2
     assert sum_across_workers(cluster)["transport"] == "mpi"
 
 
-def test_gpus_exchange_through_the_host_without_nccl(private_cluster, monkeypatch, tmp_path):
+def test_gpus_exchange_through_the_host_without_nccl(team, monkeypatch, tmp_path):
     (tmp_path / "libplait_cuda.so").symlink_to(Path(os.environ["PLAIT_MODULE_PATH"], "libplait_cuda.so"))
     monkeypatch.setenv("PLAIT_MODULE_PATH", str(tmp_path))
-    cluster = private_cluster(2, device="cuda")
+    cluster = team(2)
     assert sum_across_workers(cluster)["transport"] == "mpi"
     assert "not NCCL" in cluster.log()
 
 
 @pytest.mark.parametrize(
-    ("workers", "gpu_mib", "cap", "wanted_mib", "cause"),
+    ("workers", "gpu_mib", "cap", "cause"),
     [
-        (1, 64, None, 400, "memory"),
-        (2, 64, None, 400, "memory"),
+        (2, GPU_MIB, 8 * MIB, "MiB"),
         # The cap allows it, so it is the GPU that refuses.
-        (1, 320, 320 * MIB, 300, "cuda:0 has no room"),
+        (1, 296, 296 * MIB, "cuda:0 has no room"),
     ],
 )
-def test_out_of_memory_fails_the_job_alone(private_cluster, monkeypatch, workers, gpu_mib, cap, wanted_mib, cause):
+def test_out_of_memory_fails_the_job_alone(private_cluster, monkeypatch, workers, gpu_mib, cap, cause):
     monkeypatch.setenv("EMULATED_GPU_MIB", str(gpu_mib))
     cluster = private_cluster(workers, device="cuda", memory=cap)
     pids = workers_of(cluster, "pid")
-    column = np.ones((wanted_mib * 16, 1), np.float32)
-    row = np.ones((1, MIB // 64), np.float32)
     with pytest.raises(plait.Error, match=cause) as failure:
-        cluster.run(plait.sum(plait.matmul(column, row)))
+        cluster.keep(plait.zeros((270, MIB), np.uint8), durable=False)
     assert failure.value.code == "out_of_memory"
     assert sum_across_workers(cluster)["workers"] == workers
     assert workers_of(cluster, "pid") == pids
 
 
-def test_a_bad_index_before_an_exchange_fails_the_job_alone(private_cluster):
-    cluster = private_cluster(2, device="cuda")
+def test_a_bad_index_before_an_exchange_fails_the_job_alone(team):
+    cluster = team(2)
     pids = workers_of(cluster, "pid")
     rows = plait.take(np.ones((4, 6), np.float32), plait.add(np.array([0, 2]), np.array([0, 2])))
     with pytest.raises(plait.Error, match="4") as failure:
@@ -104,8 +107,8 @@ def test_a_bad_index_before_an_exchange_fails_the_job_alone(private_cluster):
     assert workers_of(cluster, "pid") == pids
 
 
-def test_a_team_forms_anew_after_a_worker_dies(private_cluster):
-    cluster = private_cluster(2, device="cuda")
+def test_a_team_forms_anew_after_a_worker_dies(team):
+    cluster = team(2)
     sum_across_workers(cluster)
     pids = workers_of(cluster, "pid")
     os.kill(pids[0], signal.SIGKILL)
@@ -131,9 +134,9 @@ def test_a_missing_gpu_is_an_error_and_never_the_cpu(monkeypatch, workers, envir
         pass
 
 
-def test_auto_takes_the_cpu_without_a_driver(private_cluster, monkeypatch):
+def test_auto_takes_the_cpu_without_a_driver(team, monkeypatch):
     monkeypatch.setenv("EMULATED_DRIVER", "0")
-    assert workers_of(private_cluster(1, device="auto"), "backend") == ["cpu"]
+    assert workers_of(team(1, "auto"), "backend") == ["cpu"]
 
 
 def test_devices_lists_the_visible_gpus_in_their_order(monkeypatch):

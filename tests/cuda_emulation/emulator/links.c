@@ -21,6 +21,8 @@ static int open_socket(const Links *links, int rank, struct sockaddr_un *address
     int descriptor = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     if (descriptor < 0)
         emulation_fault("cannot open a socket: %s", strerror(errno));
+    // Fewer turns between two ranks that share a core; the kernel caps it.
+    setsockopt(descriptor, SOL_SOCKET, SO_SNDBUF, &(int){1 << 20}, sizeof(int));
     return descriptor;
 }
 

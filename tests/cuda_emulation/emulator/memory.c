@@ -17,11 +17,13 @@
 
 enum {
     ALIGNMENT = 256,
-    GAP_BYTES = 1024,       // on either side of an allocation
-    POISON_LIMIT = 4 << 20, // of an allocation's bytes, to keep large ones quick
+    GAP_BYTES = 1024, // on either side of an allocation
+    SMALL_BYTES =
+        1 << 20, // only so much of an allocation is poisoned, and only up to this size is it protected
     PAGE_MULTIPLE = 64 << 10,
 };
 
+// Small allocations take the lower half and large ones the upper, since protection costs time for each page.
 static const size_t range_bytes = (size_t)1 << 36;
 
 // Never freed, since frees that are still queued refer to it.
@@ -85,11 +87,15 @@ void memory_need_device(const void *address, size_t size, const char *what) {
         emulation_fault("%s at %p was freed, or is on another GPU", what, address);
 }
 
+// As an offset in the range.
+static int64_t end_of(const Allocation *allocation) {
+    return allocation->address - range + (int64_t)allocation->size;
+}
+
 void memory_expose(bool exposed) {
-    for (const Allocation *allocation = device_allocations; exposed && allocation;
-         allocation = allocation->next)
-        exposed_bytes = (size_t)round_up(allocation->address - range + (int64_t)allocation->size + GAP_BYTES,
-                                         PAGE_MULTIPLE);
+    const Allocation *allocation = exposed ? device_allocations : NULL;
+    for (; allocation && allocation->size <= SMALL_BYTES; allocation = allocation->next)
+        exposed_bytes = (size_t)round_up(end_of(allocation) + GAP_BYTES, PAGE_MULTIPLE);
     if (range && mprotect(range, exposed_bytes, exposed ? PROT_READ | PROT_WRITE : PROT_NONE) != 0)
         emulation_fault("cannot protect device memory");
 }
@@ -112,11 +118,17 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total) {
     return cudaSuccess;
 }
 
+static void reserve_range(void) {
+    size_t half = range_bytes / 2;
+    range = mmap(NULL, range_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (range == MAP_FAILED || mprotect(range + half, half, PROT_READ | PROT_WRITE) != 0)
+        emulation_fault("cannot reserve addresses for device memory");
+    madvise(range + half, half, MADV_HUGEPAGE);
+}
+
 static cudaMemPool_t create_pool(int gpu) {
     if (!range)
-        range = mmap(NULL, range_bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (range == MAP_FAILED)
-        emulation_fault("cannot reserve addresses for device memory");
+        reserve_range();
     cudaMemPool_t pool = must_allocate(sizeof *pool);
     *pool = (struct CUmemPoolHandle_st){.older = newest_pool, .gpu = gpu};
     newest_pool = pool;
@@ -163,7 +175,7 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, enum cudaMemPoolAttr att
 }
 
 static void poison(const Allocation *allocation) {
-    memset(allocation->address, POISON, allocation->size < POISON_LIMIT ? allocation->size : POISON_LIMIT);
+    memset(allocation->address, POISON, allocation->size < SMALL_BYTES ? allocation->size : SMALL_BYTES);
 }
 
 static bool begin_allocation(void *data) {
@@ -214,10 +226,10 @@ static Allocation *allocate(cudaMemPool_t pool, size_t size) {
     pool->used += size;
     pool->held += size;
     pool->reserved = pool->held > pool->reserved ? pool->held : pool->reserved;
-    int64_t offset = GAP_BYTES;
+    int64_t offset = GAP_BYTES + (size > SMALL_BYTES ? (int64_t)range_bytes / 2 : 0);
     Allocation **link = &device_allocations;
     for (; *link && offset + (int64_t)size + 2 * GAP_BYTES > (*link)->address - range; link = &(*link)->next)
-        offset = round_up((*link)->address - range + (int64_t)(*link)->size + 2 * GAP_BYTES, ALIGNMENT);
+        offset = max_i64(offset, round_up(end_of(*link) + 2 * GAP_BYTES, ALIGNMENT));
     if ((size_t)offset + size + PAGE_MULTIPLE > range_bytes)
         emulation_fault("the addresses for device memory are used up");
     Allocation *allocation = must_allocate(sizeof *allocation);

@@ -1,5 +1,5 @@
-// Device memory and pinned host memory. The host cannot touch device memory: its pages are protected, except
-// while queued work runs.
+// Device memory and pinned host memory. The host cannot touch device memory: the pages of all but large
+// allocations are protected, except while queued work runs.
 #pragma once
 
 #include "emulation.h"
