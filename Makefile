@@ -20,6 +20,7 @@ test: build
 	ctest --preset release
 
 test-full: build
+	@deploy/install-dependencies bench
 	ctest --preset full
 
 test-sanitize:

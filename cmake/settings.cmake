@@ -19,7 +19,8 @@ include_directories(${PROJECT_SOURCE_DIR})
 add_compile_definitions(_GNU_SOURCE PLAIT_VERSION="${PROJECT_VERSION}")
 
 # Structs are often initialised by their leading fields, which leaves the rest zero on purpose.
-set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
+  -Werror=implicit-function-declaration)
 if(PLAIT_WERROR)
   list(APPEND warnings -Werror)
 endif()

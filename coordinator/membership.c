@@ -13,6 +13,12 @@ enum {
     TEAM_SIZE_LIMIT = 1 << 16
 };
 
+enum {
+    LEAST_PROBE_BYTES = 256 << 10,
+    PROBE_BYTES = 4 << 20,
+    NCCL_PROBE_BYTES = 32 << 20
+};
+
 bool route_is_worker(const Route *route, uint64_t *key, bool *is_control) {
     if (route->size != ROLE_INDEX + 1 + sizeof *key ||
         memcmp(route->id, WORKER_ROUTE_PREFIX, ROLE_INDEX) != 0)
@@ -129,6 +135,10 @@ static void form_team(Team *team) {
     Plait__Form form = PLAIT__FORM__INIT;
     if (uses_nccl)
         form.nccl_id = first->nccl_id;
+    int64_t probe_bytes = uses_nccl ? NCCL_PROBE_BYTES : PROBE_BYTES;
+    for (int rank = 0; rank < team->size; rank++)
+        probe_bytes = clamp_i64(member_memory_left(team->members[rank]) / 8, LEAST_PROBE_BYTES, probe_bytes);
+    form.probe_bytes = (uint32_t)probe_bytes;
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
     message.body_case = PLAIT__TO_WORKER__BODY_FORM;
     message.form = &form;

@@ -7,13 +7,6 @@
 
 #include "core/numbers.h"
 
-int64_t shape_count(const Shape *shape) {
-    int64_t count = 1;
-    for (int axis = 0; axis < shape->rank; axis++)
-        count *= shape->dims[axis];
-    return count;
-}
-
 bool shape_equal(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(int64_t)) == 0;
 }
@@ -106,23 +99,6 @@ ShortText tensor_type_text(const TensorType *type) {
     snprintf(text.chars, sizeof text.chars, "%.8s%.200s", dtype_name(type->dtype),
              shape_text(&type->shape).chars);
     return text;
-}
-
-Box box_whole(const Shape *shape) {
-    return (Box){.shape = *shape};
-}
-
-int64_t box_count(const Box *box) {
-    return shape_count(&box->shape);
-}
-
-int64_t box_stop(const Box *box, int axis) {
-    return box->start[axis] + box->shape.dims[axis];
-}
-
-void box_set_range(Box *box, int axis, int64_t start, int64_t stop) {
-    box->start[axis] = start;
-    box->shape.dims[axis] = stop - start;
 }
 
 bool box_equal(const Box *a, const Box *b) {

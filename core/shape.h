@@ -30,7 +30,13 @@ typedef struct {
     int64_t start[MAX_RANK];
 } Box;
 
-int64_t shape_count(const Shape *shape);
+static inline int64_t shape_count(const Shape *shape) {
+    int64_t count = 1;
+    for (int axis = 0; axis < shape->rank; axis++)
+        count *= shape->dims[axis];
+    return count;
+}
+
 bool shape_equal(const Shape *a, const Shape *b);
 void shape_append(Shape *shape, int64_t size);
 ShortText shape_text(const Shape *shape); // "[2, 3]"
@@ -48,10 +54,23 @@ MUST_CHECK bool tensor_type_check(const TensorType *type, Error *error);
 int64_t tensor_type_bytes(const TensorType *type);
 ShortText tensor_type_text(const TensorType *type); // "f32[2, 3]"
 
-Box box_whole(const Shape *shape);
-int64_t box_count(const Box *box);
-int64_t box_stop(const Box *box, int axis);
-void box_set_range(Box *box, int axis, int64_t start, int64_t stop);
+static inline Box box_whole(const Shape *shape) {
+    return (Box){.shape = *shape};
+}
+
+static inline int64_t box_count(const Box *box) {
+    return shape_count(&box->shape);
+}
+
+static inline int64_t box_stop(const Box *box, int axis) {
+    return box->start[axis] + box->shape.dims[axis];
+}
+
+static inline void box_set_range(Box *box, int axis, int64_t start, int64_t stop) {
+    box->start[axis] = start;
+    box->shape.dims[axis] = stop - start;
+}
+
 bool box_equal(const Box *a, const Box *b);
 bool box_contains(const Box *outer, const Box *inner);
 ShortText box_text(const Box *box); // "[0:2, 4:8]"

@@ -19,9 +19,14 @@ Box port_box(const Port *port, const Box *box) {
         if (axis->divisor == 0)
             continue;
         int64_t size = port->type.shape.dims[index];
-        int64_t start = box->start[axis->label] / axis->divisor - axis->offset;
-        int64_t stop = divide_up(box_stop(box, axis->label), axis->divisor) - axis->offset;
-        box_set_range(&part, index, clamp_i64(start, 0, size), clamp_i64(stop, 0, size));
+        int64_t start = box->start[axis->label];
+        int64_t stop = start + box->shape.dims[axis->label];
+        if (axis->divisor > 1) {
+            start /= axis->divisor;
+            stop = divide_up(stop, axis->divisor);
+        }
+        box_set_range(&part, index, clamp_i64(start - axis->offset, 0, size),
+                      clamp_i64(stop - axis->offset, 0, size));
     }
     return part;
 }

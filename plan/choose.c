@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "plan/cuts.h"
+
 // A choice must win by this much, so that rounding does not decide between equals.
 static const double winning_margin = 1e-6;
 
@@ -22,6 +24,8 @@ typedef struct {
 typedef struct {
     Draft *draft;
     const Node *node;
+    bool is_placed[OP_MAX_NAMED_INPUTS]; // by input: some of it is on a worker
+
     Candidate ranking[1 + RUNNERS_UP];
 } Search;
 
@@ -74,19 +78,16 @@ static bool is_allowed(const Node *node, const char *split) {
 }
 
 static bool can_cut(const Node *node, int label) {
-    return node->space.dims[label] / node->labels[label].least >= 2;
+    return node->space.dims[label] / node->labels[label].least >= 2 &&
+           is_allowed(node, node->labels[label].name);
 }
 
-static void consider_cuts(Search *search, int label) {
+static void consider_following(Search *search, int label) {
     const Node *node = search->node;
-    if (!can_cut(node, label) || !is_allowed(node, node->labels[label].name))
-        return;
     for (int input = 0; input < node->input_count && input < OP_MAX_NAMED_INPUTS; input++) {
-        if (port_is_present(&node->inputs[input]))
+        if (search->is_placed[input])
             consider(search, (Choice){CHOICE_FOLLOW, .label = label, .input = input});
     }
-    if (shards_width(search->draft, node) > 1)
-        consider(search, (Choice){CHOICE_BALANCED, .label = label});
 }
 
 static void consider_grids(Search *search, int first, int second) {
@@ -104,32 +105,53 @@ static void consider_grids(Search *search, int first, int second) {
 static void consider_singles(Search *search) {
     Draft *draft = search->draft;
     const Node *node = search->node;
-    consider(search, (Choice){CHOICE_SINGLE, .worker = draft->members[0]});
+    int last = draft->members[0];
+    if (!node->forced_split)
+        consider(search, (Choice){CHOICE_SINGLE, .worker = last});
     for (int input = 0; input < node->input_count && input < OP_MAX_NAMED_INPUTS; input++) {
         if (!port_is_present(&node->inputs[input]))
             continue;
         NeedList pieces = fetch_survey(draft, node->inputs[input].value);
-        if (pieces.count > 0 && pieces.items[0].worker != draft->members[0])
-            consider(search, (Choice){CHOICE_SINGLE, .worker = pieces.items[0].worker});
+        search->is_placed[input] = pieces.count > 0;
+        if (pieces.count > 0 && pieces.items[0].worker != last && !node->forced_split) {
+            last = pieces.items[0].worker;
+            consider(search, (Choice){CHOICE_SINGLE, .worker = last});
+        }
     }
+}
+
+// The time of a perfect cut that moves nothing.
+static double ideal_seconds(const Draft *draft, const Node *node, Cost cost) {
+    double speed = 0;
+    for (int i = 0; i < draft->width; i++)
+        speed += 1 / (work_seconds(&draft->cluster->workers[draft->members[i]], node, cost) + 1e-12);
+    return draft->cluster->workers[draft->members[0]].launch_seconds + 1 / speed;
 }
 
 static void consider_all(Search *search) {
     Draft *draft = search->draft;
     const Node *node = search->node;
     int labels = node->space.rank;
-    if (!node->forced_split) {
-        consider_singles(search);
-        if (draft->width > 1 && draft->values[node->outputs[0].value].consumed)
-            consider(search, (Choice){CHOICE_REPLICATED});
-    }
-    for (int label = 0; label < labels; label++)
-        consider_cuts(search, label);
     Box whole = box_whole(&node->space);
     Cost cost = node_cost(node, &whole);
-    for (int first = 0;
-         !node->forced_split && cost.operations > grid_operations_per_byte * cost.bytes && first < labels;
-         first++) {
+    bool is_heavy = cost.operations > grid_operations_per_byte * cost.bytes;
+    consider_singles(search);
+    if (!node->forced_split && draft->width > 1 && draft->values[node->outputs[0].value].consumed)
+        consider(search, (Choice){CHOICE_REPLICATED});
+    for (int label = 0; label < labels; label++) {
+        if (can_cut(node, label))
+            consider_following(search, label);
+    }
+    // Most nodes are light, and do best where their inputs already are.
+    const Candidate *best = &search->ranking[0];
+    if (!is_heavy && !node->forced_split && !draft->is_frugal && best->load <= 1 &&
+        best->seconds <= 1.05 * ideal_seconds(draft, node, cost))
+        return;
+    for (int label = 0; label < labels && shards_width(draft, node) > 1; label++) {
+        if (can_cut(node, label))
+            consider(search, (Choice){CHOICE_BALANCED, .label = label});
+    }
+    for (int first = 0; is_heavy && !node->forced_split && first < labels; first++) {
         for (int second = first + 1; second < labels; second++)
             consider_grids(search, first, second);
     }

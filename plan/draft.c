@@ -59,7 +59,7 @@ Piece draft_new_piece(Draft *draft, int value, int worker, const Box *box) {
 void draft_add_piece(Draft *draft, int value, const Piece *piece) {
     if (box_count(&piece->box) == 0)
         return;
-    LIST_APPEND(&draft->scratch, &draft->values[value].pieces, *piece);
+    LIST_APPEND(&draft->state, &draft->values[value].pieces, *piece);
     if (piece->buffer == 0 && draft_value(draft, value)->resident == value)
         draft->placed_bytes[piece->worker] += (double)piece->buffer_bytes;
 }
@@ -105,7 +105,8 @@ double draft_memory_left(const Draft *draft, int worker) {
 }
 
 bool draft_failed(const Draft *draft) {
-    if (draft->error->code == ERROR_NONE && (draft->scratch.failed || draft->plan->arena.failed))
+    if (draft->error->code == ERROR_NONE &&
+        (draft->state.failed || draft->scratch.failed || draft->plan->arena.failed))
         error_set(draft->error, ERROR_OUT_OF_MEMORY, "out of host memory while planning");
     return draft->error->code != ERROR_NONE;
 }

@@ -27,7 +27,8 @@ typedef struct {
     const Graph *graph;
     const ClusterProfile *cluster;
     Plan *plan;
-    Arena scratch;
+    Arena state;   // for what follows
+    Arena scratch; // emptied after each node
     ValueState *values;
     bool is_frugal;
     int width; // the first this many of `members` may compute

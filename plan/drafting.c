@@ -171,6 +171,8 @@ static void write_draft(Draft *draft) {
         const Node *node = draft->graph->nodes.items[draft->node];
         if (!node->op->view && is_wanted(draft, node))
             draft_node(draft, node);
+        if (!draft_failed(draft))
+            arena_release(&draft->scratch);
     }
     draft->node = -1;
     results_finish(draft);
@@ -224,20 +226,22 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
                    .graph = graph,
                    .cluster = request->cluster,
                    .plan = plan,
+                   .state.limit = plan_memory_limit,
                    .scratch.limit = plan_memory_limit,
                    .is_frugal = strategy->is_frugal,
                    .width = strategy->width,
                    .error = error};
     draft_init_emitter(&draft);
-    draft.values = ARENA_NEW(&draft.scratch, ValueState, graph->values.count);
-    draft.computes = ARENA_NEW(&draft.scratch, bool, plan->worker_count);
-    draft.placed_bytes = ARENA_NEW(&draft.scratch, double, plan->worker_count);
-    draft.bytes_by_worker = ARENA_NEW(&draft.scratch, double, plan->worker_count);
-    draft.members = rank_workers(&draft.scratch, request->cluster);
+    draft.values = ARENA_NEW(&draft.state, ValueState, graph->values.count);
+    draft.computes = ARENA_NEW(&draft.state, bool, plan->worker_count);
+    draft.placed_bytes = ARENA_NEW(&draft.state, double, plan->worker_count);
+    draft.bytes_by_worker = ARENA_NEW(&draft.state, double, plan->worker_count);
+    draft.members = rank_workers(&draft.state, request->cluster);
     if (!draft_failed(&draft))
         write_draft(&draft);
     bool failed = draft_failed(&draft);
     arena_release(&draft.scratch);
+    arena_release(&draft.state);
     if (!failed)
         return plan;
     plan_destroy(plan);

@@ -8,7 +8,11 @@
 static const double resident_uses = 1000;
 
 // One that is in place moves only for this much of the node's time, so that it never moves over noise.
+// Weights are copied to several workers only for as much, since that takes memory from other jobs.
 static const double worthwhile_gain = 0.15;
+
+// Where gathering an input and reducing an output cost alike, the input is left where it lies.
+static const double reluctance_to_move = 1.2;
 
 static const double negligible_resident_bytes = 64 << 10;
 
@@ -55,28 +59,50 @@ static double missing_bytes(const Draft *draft, const Port *port, const Need *sh
     return fmax(missing, 0) * (double)dtype_size(port->type.dtype);
 }
 
-static void add_moves(const Draft *draft, const Port *port, const Choice *choice, const Shortfall *shortfall,
-                      Estimate *estimate) {
+static bool is_resident(const Draft *draft, const Port *port) {
+    Box box = box_whole(&port->type.shape);
+    return box_count(&box) == 0 || draft_value(draft, fetch_source(draft, port->value, &box))->resident >= 0;
+}
+
+// A move that is paid once.
+static void add_placing(const Draft *draft, const Node *node, const Shortfall *shortfall, double needed,
+                        double seconds, Estimate *estimate) {
+    estimate->seconds += seconds / resident_uses;
+    if (shortfall->most_bytes <= negligible_resident_bytes)
+        return;
+    estimate->places_residents = true;
+    bool has_other_inputs =
+        !is_resident(draft, &node->inputs[0]) ||
+        (node->input_count > 1 && port_is_present(&node->inputs[1]) && !is_resident(draft, &node->inputs[1]));
+    if (draft->values[shortfall->source].pieces.count > 0)
+        estimate->seconds += worthwhile_gain * estimate->compute_seconds;
+    else if (has_other_inputs && shortfall->total_bytes > needed)
+        estimate->seconds +=
+            worthwhile_gain * estimate->compute_seconds * (1 - needed / shortfall->total_bytes);
+}
+
+static void add_moves(const Draft *draft, const Node *node, const Port *port, const Choice *choice,
+                      const Shortfall *shortfall, Estimate *estimate) {
     if (shortfall->total_bytes == 0)
         return;
+    const ClusterProfile *cluster = draft->cluster;
     bool is_placed = draft->values[shortfall->source].pieces.count > 0;
     double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(port->type.dtype);
     double uploaded = is_placed ? 0 : fmin(shortfall->total_bytes, needed);
-    double seconds = uploaded / draft->cluster->to_coordinator.bytes_per_second;
-    double exchange = link_seconds(&draft->cluster->between_workers,
+    double upload = uploaded / cluster->to_coordinator.bytes_per_second;
+    double exchange = link_seconds(&cluster->between_workers,
                                    fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
-    bool is_cached = draft_value(draft, shortfall->source)->resident >= 0;
+    bool stays = draft_value(draft, shortfall->source)->resident >= 0;
     if (ring_passes(port, choice)) {
         // It goes round in every job, beside the kernels.
-        estimate->seconds += (is_cached ? seconds / resident_uses : seconds) +
-                             fmax(exchange - estimate->compute_seconds / 2, 0);
-    } else if (is_cached) {
-        bool matters = shortfall->most_bytes > negligible_resident_bytes;
-        estimate->seconds += (seconds + exchange) / resident_uses;
-        estimate->seconds += is_placed && matters ? worthwhile_gain * estimate->compute_seconds : 0;
-        estimate->places_residents |= matters;
+        estimate->seconds +=
+            (stays ? upload / resident_uses : upload) + fmax(exchange - estimate->compute_seconds / 2, 0);
+    } else if (stays) {
+        add_placing(draft, node, shortfall, needed, upload + exchange, estimate);
     } else {
-        estimate->seconds += seconds + exchange;
+        double assembly =
+            is_placed ? 4 * shortfall->most_bytes / cluster->workers[draft->members[0]].bytes_per_second : 0;
+        estimate->seconds += upload + (exchange + assembly) * reluctance_to_move;
     }
 }
 
@@ -130,7 +156,7 @@ Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *c
             shortfall.most_bytes = fmax(shortfall.most_bytes, missing);
             bytes[shard->worker] += is_passed ? missing * ring_copies / shards_width(draft, node) : missing;
         }
-        add_moves(draft, port, choice, &shortfall, &estimate);
+        add_moves(draft, node, port, choice, &shortfall, &estimate);
     }
 
     for (int i = 0; i < shards->count; i++) {

@@ -53,8 +53,9 @@ static int64_t tile_length(const Draft *draft, const Node *node, const Need *sha
     if (!draft->is_frugal && seconds < least_tile_seconds * (double)tiles)
         tiles = max_i64((int64_t)(seconds / least_tile_seconds), min_i64(tiles, 8));
     int64_t length = divide_up(made.shape.dims[axis], clamp_i64(tiles, 1, MOST_TILES));
+    int64_t alignment = draft->is_frugal && length < TILE_ALIGNMENT ? 1 : TILE_ALIGNMENT;
     return round_up(max_i64(length, reader->labels[axis].least),
-                    least_common_multiple(node->labels[label].granule, TILE_ALIGNMENT));
+                    least_common_multiple(node->labels[label].granule, alignment));
 }
 
 static void fuse_shard(Draft *draft, const Task *maker, int worker, const Task *reading) {

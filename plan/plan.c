@@ -3,10 +3,12 @@
 // its own node may leave its result where the next ones need it.
 #include "plan/plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "core/numbers.h"
+#include "plan/cuts.h"
 #include "plan/drafting.h"
 #include "plan/explain.h"
 
@@ -16,7 +18,8 @@ const char *const collective_names[COLLECTIVE_COUNT] = {
 // Runners-up are tried until they have cost as much as drafting this many nodes for one worker.
 enum {
     SECOND_THOUGHTS_BUDGET = 2000,
-    MOST_SECOND_THOUGHTS = 12
+    MOST_SECOND_THOUGHTS = 12,
+    FEW_NODES = 100
 };
 
 // Estimates are rough, so a second thought must gain this share of the time.
@@ -83,15 +86,40 @@ static double try_strategy(Search *search, const Strategy *strategy, double gain
     return seconds;
 }
 
-// One worker, all of them, and then half as many for as long as that does not lose.
+// No plan on that many workers beats their kernels alone, evenly shared, on the fastest of them.
+static double least_seconds(const PlanRequest *request, const Plan *drafted, int width) {
+    double seconds = 0;
+    for (int i = 0; i < request->graph->nodes.count; i++) {
+        const Node *node = request->graph->nodes.items[i];
+        if (drafted->strategy.choices[i].kind == CHOICE_OPEN || node->forced_split)
+            continue;
+        Box whole = box_whole(&node->space);
+        Cost cost = node_cost(node, &whole);
+        double fastest = INFINITY;
+        for (int worker = 0; worker < request->cluster->count; worker++)
+            fastest = fmin(fastest, work_seconds(&request->cluster->workers[worker], node, cost));
+        seconds += fastest / width;
+    }
+    return seconds;
+}
+
+// All the workers, then half as many for as long as that gains, and then one.
 static void try_widths(Search *search) {
-    int workers = search->request->cluster->count;
-    try_strategy(search, &(Strategy){.width = 1}, 0);
-    double previous = 0;
-    for (int width = workers; width > 1 && !search->has_failed; width = (width + 1) / 2) {
-        double seconds = try_strategy(search, &(Strategy){.width = width}, 0);
-        if (width < workers && seconds > previous)
-            break;
+    const PlanRequest *request = search->request;
+    int width = (int)max_i64(request->cluster->count, 1);
+    double previous = try_strategy(search, &(Strategy){.width = width}, 0);
+    bool is_gaining = true;
+    while (width > 1 && !search->has_failed) {
+        width = is_gaining ? (width + 1) / 2 : 1;
+        // An explanation gives the runner-up, however far behind.
+        bool wants_runner_up =
+            request->explain && search->second_workers == 0 && request->graph->nodes.count <= FEW_NODES;
+        if (!wants_runner_up && excess_of(search, search->best) == 0 &&
+            least_seconds(request, search->best, width) > search->best->seconds)
+            return;
+        // The fewer workers win a tie.
+        double seconds = try_strategy(search, &(Strategy){.width = width}, -1e-9);
+        is_gaining = seconds <= previous;
         previous = seconds;
     }
 }

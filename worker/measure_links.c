@@ -1,7 +1,6 @@
 #include "worker/measure_links.h"
 
 #include <math.h>
-#include <string.h>
 
 #include "core/clock.h"
 
@@ -12,8 +11,7 @@ enum {
     LARGE_TURNS = 3
 };
 enum {
-    LARGE_BYTES = 4 << 20,
-    LARGE_NCCL_BYTES = 64 << 20,
+
     PROBE_CHUNKS = WORKER_WINDOW_BYTES / CHUNK_BYTES
 };
 
@@ -39,15 +37,13 @@ static bool time_hops(Executor *executor, Buffer *buffer, int64_t bytes, int tur
     return true;
 }
 
-static bool measure_team(Executor *executor, Plait__LinkSpeed *speed, Error *error) {
+static bool measure_team(Executor *executor, int64_t bytes, Plait__LinkSpeed *speed, Error *error) {
     Backend *backend = executor->pool.backend;
-    int64_t bytes = strcmp(executor->collectives->transport, "nccl") == 0 ? LARGE_NCCL_BYTES : LARGE_BYTES;
     Buffer *buffer = backend->functions->allocate(backend, 2 * bytes, error);
     if (!buffer)
         return false;
     Kernel zero = {KERNEL_MAP,
-                   {{DTYPE_F32, .buffer = buffer,
-                     .layout = layout_dense(&(Shape){1, {2 * bytes / dtype_size(DTYPE_F32)}})}},
+                   {{DTYPE_U8, .buffer = buffer, .layout = layout_dense(&(Shape){1, {2 * bytes}})}},
                    .map.function = MAP_ZERO};
     double seconds = 0;
     // An abandoned exchange may still write to the buffer, so after a failure it is left alone.
@@ -95,7 +91,7 @@ static bool measure_coordinator(Link *link, Plait__LinkSpeed *speed, Error *erro
     return true;
 }
 
-bool measure_links(Executor *executor, Error *error) {
+bool measure_links(Executor *executor, int64_t probe_bytes, Error *error) {
     const Collectives *collectives = executor->collectives;
     Plait__LinkSpeed team = PLAIT__LINK_SPEED__INIT;
     Plait__LinkSpeed coordinator = PLAIT__LINK_SPEED__INIT;
@@ -103,7 +99,7 @@ bool measure_links(Executor *executor, Error *error) {
     links.between_workers = collectives ? &team : NULL;
     // The members share the coordinator's link, so one measures it: the least likely to be on its host.
     links.to_coordinator = !collectives || collectives->rank == collectives->size - 1 ? &coordinator : NULL;
-    if ((links.between_workers && !measure_team(executor, &team, error)) ||
+    if ((links.between_workers && !measure_team(executor, probe_bytes, &team, error)) ||
         (links.to_coordinator && !measure_coordinator(&executor->link, &coordinator, error)))
         return false;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;

@@ -3,4 +3,4 @@
 
 #include "worker/executor.h"
 
-MUST_CHECK bool measure_links(Executor *executor, Error *error);
+MUST_CHECK bool measure_links(Executor *executor, int64_t probe_bytes, Error *error);

@@ -121,7 +121,7 @@ static bool join_team(Worker *worker, const Plait__Form *form, Error *error) {
         if (!collectives || !executor_join_take(&worker->executor, collectives, error))
             return false;
     }
-    return measure_links(&worker->executor, error);
+    return measure_links(&worker->executor, max_i64(form->probe_bytes, 1), error);
 }
 
 static bool obey(Worker *worker, const Plait__ToWorker *message, Error *error) {
