@@ -2,8 +2,12 @@ file(GLOB sources CONFIGURE_DEPENDS *.c *.cu)
 file(GLOB hopper_sources CONFIGURE_DEPENDS attention_hopper*.cu)
 list(FILTER sources EXCLUDE REGEX "/attention_hopper[^/]*\\.cu$")
 
-# A kernel that spills registers fails the build.
-set(kernel_options -Xptxas=-warn-spills,-Werror -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
+# A kernel that spills registers fails the build. Other releases of nvcc allot registers differently, and a few
+# spilled bytes should not keep their users from building: there it is a warning, unless warnings are errors.
+set(kernel_options -Xptxas=-warn-spills -Xcompiler=-fno-exceptions,-fno-threadsafe-statics)
+if(PLAIT_WERROR OR CMAKE_CUDA_COMPILER_VERSION MATCHES "^13\\.0\\.")
+  list(APPEND kernel_options -Xptxas=-Werror)
+endif()
 if(PLAIT_WERROR)
   list(APPEND kernel_options -Werror=all-warnings)
 endif()

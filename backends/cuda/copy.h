@@ -4,8 +4,8 @@
 #include "backends/cuda/tiles.h"
 
 enum {
-    COPY_DEPTH = 2,         // of a strip of 16-byte units
-    COPY_NARROW_DEPTH = 16, // of a strip of narrower ones
+    COPY_DEPTH = 2,        // of a strip of 16-byte units
+    COPY_NARROW_DEPTH = 8, // of a strip of narrower ones
     TRANSPOSE_SIDE = 64,
 };
 

@@ -4,8 +4,8 @@
 #include "backends/cuda/tiles.h"
 
 enum {
-    MAP_DEPTH = 4,              // of a strip of vectors
-    MAP_SCALAR_STRIP_BYTES = 64 // of numbers, in a strip of single elements
+    MAP_DEPTH = 2,              // of a strip of vectors
+    MAP_SCALAR_STRIP_BYTES = 32 // of numbers, in a strip of single elements
 };
 
 typedef struct {

@@ -31,23 +31,24 @@ static Kernel transposed(const Kernel *product) {
     return result;
 }
 
-// The most rows for which a skinny kernel beats cuBLAS, as measured on compute capability 9.0.
-static int64_t skinny_limit(const Kernel *product, const Kernel *row_major, SkinnyKind kind) {
+// Whether a skinny kernel beats cuBLAS, as measured on compute capability 9.0.
+static bool skinny_wins(const Kernel *product, const Kernel *row_major, SkinnyKind kind) {
+    int64_t rows = dims_of(product, MATMUL_A)[2];
     DType b = product->operands[MATMUL_B].dtype;
     if (dtype_promote(product->operands[MATMUL_A].dtype, b) != b)
-        return SKINNY_MIXED_ROWS;
-    if (b == DTYPE_F32)
-        return SKINNY_F32_ROWS;
-    if (b == DTYPE_F64 || cuda_panels_need_copies(row_major))
-        return SKINNY_ROWS;
-    return kind == SKINNY_DOTS; // tensor cores keep up with memory on any number of rows
+        return rows <= SKINNY_MIXED_ROWS;
+    if (rows > (b == DTYPE_F32 ? SKINNY_F32_ROWS : SKINNY_ROWS))
+        return false;
+    if (cuda_panels_need_copies(row_major))
+        return true;
+    // With halves, tensor cores keep up with memory on several rows.
+    return rows == 1 ? kind == SKINNY_DOTS : b == DTYPE_F32 || b == DTYPE_F64;
 }
 
 static bool is_skinny(const Kernel *product, const Kernel *row_major, SkinnyKind *kind) {
-    const int64_t *a = dims_of(product, MATMUL_A);
-    return a[2] <= SKINNY_MIXED_ROWS && a[3] >= SKINNY_SHORTEST_K && cuda_skinny_takes(product, kind) &&
+    return dims_of(product, MATMUL_A)[3] >= SKINNY_SHORTEST_K && cuda_skinny_takes(product, kind) &&
            (*kind == SKINNY_DOTS || dims_of(product, MATMUL_B)[3] >= SKINNY_SHORTEST_SWEEP) &&
-           a[2] <= skinny_limit(product, row_major, *kind);
+           skinny_wins(product, row_major, *kind);
 }
 
 static bool suits_blas(const Kernel *product) {

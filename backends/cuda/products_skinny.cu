@@ -7,7 +7,8 @@ constexpr int WARPS = SKINNY_THREADS / WARP_SIZE;
 
 // A thread starts the loads for this many steps along k before it uses the first.
 constexpr int DOTS_STEPS = 2;
-constexpr int SWEEPS_STEPS = 8;
+template <typename B>
+constexpr int SWEEPS_STEPS = is_half<B> ? 4 : 8;
 
 template <typename B>
 using NumberFor = std::conditional_t<std::is_same_v<B, double>, double, float>;
@@ -101,34 +102,35 @@ template <typename A, typename B, int Rows>
 __global__ void __launch_bounds__(SKINNY_THREADS, 1) sweeps_kernel(ProductArguments product) {
     using Number = NumberFor<B>;
     constexpr int width = VECTOR_BYTES / sizeof(B);
+    constexpr int steps = SWEEPS_STEPS<B>;
     Part part(product, Rows, WARP_SIZE * width);
     int warp = threadIdx.x / WARP_SIZE;
     int lane = threadIdx.x % WARP_SIZE;
     int first_column = lane * width;
-    static_assert(Rows * SWEEPS_STEPS <= WARP_SIZE);
-    int64_t row = within(part.top + lane / SWEEPS_STEPS % Rows, product.dims[2]);
+    static_assert(Rows * steps <= WARP_SIZE);
+    int64_t row = within(part.top + lane / steps % Rows, product.dims[2]);
     const A *own_row = element_at<A>(product.a, part.offset_in(product.a, row, 0));
     int64_t column = within(part.left + first_column, product.dims[3] - width + 1);
     const B *columns = element_at<B>(product.b, part.offset_in(product.b, 0, column));
 
     Number sums[Rows][width] = {};
-    for (int64_t k = part.k_start + warp * SWEEPS_STEPS; k < part.k_end; k += WARPS * SWEEPS_STEPS) {
-        Packed<B, width> packed[SWEEPS_STEPS] = {};
+    for (int64_t k = part.k_start + warp * steps; k < part.k_end; k += WARPS * steps) {
+        Packed<B, width> packed[steps] = {};
 #pragma unroll
-        for (int step = 0; step < SWEEPS_STEPS; step++) {
+        for (int step = 0; step < steps; step++) {
             if (k + step < part.k_end)
                 packed[step] = fetch<width>(columns + (k + step) * product.b.strides[2]);
         }
         // Each lane loads one of the elements of a that these steps need.
-        int64_t own_k = k + lane % SWEEPS_STEPS;
+        int64_t own_k = k + lane % steps;
         Number own = own_k < part.k_end ? widen<Number>(own_row[own_k * product.a.strides[3]]) : 0;
 #pragma unroll
-        for (int step = 0; step < SWEEPS_STEPS; step++) {
+        for (int step = 0; step < steps; step++) {
             Number b[width];
             unpack<B, width>(packed[step], b);
 #pragma unroll
             for (int i = 0; i < Rows; i++) {
-                Number a = __shfl_sync(ALL_LANES, own, i * SWEEPS_STEPS + step);
+                Number a = __shfl_sync(ALL_LANES, own, i * steps + step);
 #pragma unroll
                 for (int j = 0; j < width; j++)
                     sums[i][j] += a * b[j];

@@ -7,17 +7,49 @@ __device__ __forceinline__ Number shift_for(Number highest) {
     return highest == -INFINITY ? 0 : highest;
 }
 
+// The elements of a ragged row that lie before its first whole vector, or after its last. A thread takes one.
+struct Edges {
+    int head = 0;        // how many lie before
+    int64_t column = -1; // this thread's, if it has one
+
+    __device__ __forceinline__ Strip skip_head(Strip strip) const {
+        strip.offset += head;
+        return strip;
+    }
+};
+
+// Also leaves the member just the whole vectors.
+template <typename Format, bool HoldsRow>
+__device__ __forceinline__ Edges find_edges(const RowsArguments &rows, Member<Format, HoldsRow> &member) {
+    constexpr int width = Format::width;
+    if (HoldsRow || width == 1 || rows.ragged_length == 0)
+        return {};
+    uint64_t first =
+        reinterpret_cast<uintptr_t>(rows.x.address) / (VECTOR_BYTES / width) + member.row.offset_in(rows.x);
+    int head = static_cast<int>((0 - first) % width);
+    member.end = (rows.ragged_length - head) / width;
+    int64_t column = member.lane < head ? member.lane : member.end * width + member.lane;
+    return {head, column < rows.ragged_length ? column : -1};
+}
+
 // Each thread keeps a sum of exponentials relative to its own highest value, so one pass finds both.
 template <typename Format, bool HoldsRow>
 __global__ void __launch_bounds__(TEAM_LIMIT, 1) softmax_kernel(RowsArguments rows) {
     using Number = typename Format::Number;
     constexpr Number nothing = -INFINITY;
     auto member = Member<Format, HoldsRow>::find(rows.teams);
+    Edges edges = find_edges(rows, member);
     Number x[Member<Format>::size] = {};
+    Number edge = nothing;
     Number own_highest = nothing;
     Number own_sum = 0;
+    if (edges.column >= 0) {
+        edge = load_float<Number>(rows.x, member.row.offset_in(rows.x) + edges.column);
+        own_highest = fmax(own_highest, edge);
+        own_sum = exponential<Format>(edge - shift_for(own_highest));
+    }
     member.for_each_share([&](const Share &share) {
-        load_strip<Format>(rows.x, share.in(rows.x, Format::width), x, nothing);
+        load_strip<Format>(rows.x, edges.skip_head(share.in(rows.x, Format::width)), x, nothing);
         Number before = own_highest;
 #pragma unroll
         for (Number value : x)
@@ -38,10 +70,13 @@ __global__ void __launch_bounds__(TEAM_LIMIT, 1) softmax_kernel(RowsArguments ro
     if (merges && member.leads())
         store_float(rows.log_sum_exp, member.row.offset_in(rows.log_sum_exp), shift + log(sum));
     Number scale = merges && sum == 0 ? 0 : (HoldsRow ? own_scale : 1) / sum;
+    if (edges.column >= 0)
+        store_float(rows.out, member.row.offset_in(rows.out) + edges.column,
+                    exponential<Format>(edge - shift) * scale);
 
     member.for_each_share([&](const Share &share) {
         if (!HoldsRow) {
-            load_strip<Format>(rows.x, share.in(rows.x, Format::width), x);
+            load_strip<Format>(rows.x, edges.skip_head(share.in(rows.x, Format::width)), x);
 #pragma unroll
             for (Number &value : x)
                 value = exponential<Format>(value - shift);
@@ -49,7 +84,7 @@ __global__ void __launch_bounds__(TEAM_LIMIT, 1) softmax_kernel(RowsArguments ro
 #pragma unroll
         for (Number &value : x)
             value *= scale;
-        store_strip<Format>(rows.out, share.in(rows.out, Format::width), x);
+        store_strip<Format>(rows.out, edges.skip_head(share.in(rows.out, Format::width)), x);
     });
 }
 

@@ -6,6 +6,7 @@
 typedef struct {
     CudaView out, log_sum_exp, x, weight, bias;
     CudaTeams teams;
+    int64_t ragged_length; // if not 0, a softmax's long rows start and end anywhere within a vector
     double epsilon;
     bool is_centred; // a layer norm
 } RowsArguments;

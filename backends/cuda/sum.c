@@ -9,7 +9,7 @@ enum {
     LAST = LAUNCH_RANK - 1,
     THREADS_PER_MULTIPROCESSOR = 1024,
     SHORTEST_ROW_SEGMENT = 16384,
-    SHORTEST_COLUMN_SEGMENT = 32,
+    SHORTEST_COLUMN_SEGMENT = 128,
     LONGEST_COLUMN_SEGMENT = 4096, // one thread adds it up, so this bounds the rounding error
 };
 

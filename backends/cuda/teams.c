@@ -3,7 +3,9 @@
 #include "core/numbers.h"
 
 enum {
-    SHARED_BLOCK_THREADS = 128 // of a block that several small teams share
+    SHARED_BLOCK_THREADS = 128, // of a block that several small teams share
+    STREAMING_THREADS =
+        256, // of a team that reads its row in chunks: several such blocks fit on a multiprocessor
 };
 
 CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments) {
@@ -14,10 +16,11 @@ CudaTeams cuda_teams(const Shape *shape, CudaFormat format, int64_t segments) {
     teams.segments = segments > 1 ? divide_up(vectors, teams.segment_vectors) : 1;
     int64_t depth = TEAM_STRIP_BYTES / dtype_size(format.arithmetic) / format.width;
     int64_t strips = divide_up(teams.segment_vectors, depth);
+    int64_t chunks = strips > TEAM_LIMIT ? divide_up(strips, STREAMING_THREADS) : 1;
     if (strips <= WARP_SIZE)
         teams.lanes = 1 << cuda_log2_up(strips, WARP_SIZE);
     else
-        teams.lanes = (int)round_up(divide_up(strips, divide_up(strips, TEAM_LIMIT)), WARP_SIZE);
+        teams.lanes = (int)round_up(divide_up(strips, chunks), WARP_SIZE);
     teams.holds_row = teams.segments == 1 && strips <= teams.lanes;
     return teams;
 }

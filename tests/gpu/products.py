@@ -43,7 +43,10 @@ def is_right(device, dtypes, sizes, order=(False, True), bias="row", batch=(), p
         exact += added
         norm += added.abs()
     slack = norm * (4e-15 if f64 in dtypes else 2e-6)
-    within = ((exact - slack).to(out_dtype) <= out) & (out <= (exact + slack).to(out_dtype))
+    # PyTorch itself rounds f64 to a half twice, so the rounding is checked by its size.
+    limits = torch.finfo(out_dtype)
+    power_below = torch.exp2(out.double().abs().clamp(min=limits.tiny).log2().floor())
+    within = (out.double() - exact).abs() <= slack + power_below * limits.eps / 2
     wrong = int((~within).sum())
     if wrong:
         print(f"{wrong} wrong: {dtypes}, m, k, n = {sizes}, {order=}, {bias=}, {batch=}, {precision=}")
