@@ -24,6 +24,13 @@ def matrix(dtype, batch, rows, columns, column_major):
     return normal(dtype, *batch, columns, rows).mT if column_major else normal(dtype, *batch, rows, columns)
 
 
+def half_spacing(numbers):
+    """The most that one rounding moved each. PyTorch's own conversion from f64 to a half rounds twice."""
+    limits = torch.finfo(numbers.dtype)
+    exponent_bits = numbers.double().abs().clamp(min=limits.tiny).view(torch.int64) & (0x7FF << 52)
+    return exponent_bits.view(f64) * (limits.eps / 2)
+
+
 def is_right(device, dtypes, sizes, order=(False, True), bias="row", batch=(), precision=Precision.FULL):
     out_dtype, a_dtype, b_dtype = dtypes
     m, k, n = sizes
@@ -43,10 +50,7 @@ def is_right(device, dtypes, sizes, order=(False, True), bias="row", batch=(), p
         exact += added
         norm += added.abs()
     slack = norm * (4e-15 if f64 in dtypes else 2e-6)
-    # PyTorch itself rounds f64 to a half twice, so the rounding is checked by its size.
-    limits = torch.finfo(out_dtype)
-    power_below = torch.exp2(out.double().abs().clamp(min=limits.tiny).log2().floor())
-    within = (out.double() - exact).abs() <= slack + power_below * limits.eps / 2
+    within = (out.double() - exact).abs() <= slack + half_spacing(out)
     wrong = int((~within).sum())
     if wrong:
         print(f"{wrong} wrong: {dtypes}, m, k, n = {sizes}, {order=}, {bias=}, {batch=}, {precision=}")
