@@ -34,7 +34,8 @@ class Device:
         shim.shim_call_size.restype = c_size_t
         self._handle = c_void_p()
         _check(shim.shim_open(ctypes.byref(self._handle)))
-        torch.cuda.set_stream(torch.cuda.ExternalStream(shim.shim_stream(self._handle)))
+        stream = shim.shim_stream(self._handle)
+        torch.cuda.set_stream(torch.cuda.ExternalStream(stream))  # type: ignore[no-untyped-call, unused-ignore]
 
     def prepare(
         self, kind: Kind, operands: Sequence[torch.Tensor | None], *parameters: int | float
