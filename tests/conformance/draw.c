@@ -131,6 +131,14 @@ void draw_input(Trial *trial, int operand, DType dtype, Shape shape, Style style
     trial_add(trial, operand, dtype, draw_layout(&trial->random, &shape, style, repeated));
 }
 
+void add_transposed(Trial *trial, int operand, DType dtype, Shape shape) {
+    Layout layout = {.shape = shape};
+    layout_swap_axes(&layout, shape.rank - 2, shape.rank - 1);
+    layout = layout_dense(&layout.shape);
+    layout_swap_axes(&layout, shape.rank - 2, shape.rank - 1);
+    trial_add(trial, operand, dtype, layout);
+}
+
 static void set_random_bits(Trial *trial, DType dtype, void *element) {
     uint64_t bits = random_bits(&trial->random);
     element_set_bits(dtype, element, dtype == DTYPE_BOOL && bits >> 63 ? 0 : bits);

@@ -35,6 +35,9 @@ void draw_distinct(Trial *trial, int operand, DType dtype, Shape shape, Style st
 // allows.
 void draw_input(Trial *trial, int operand, DType dtype, Shape shape, Style style, unsigned repeated);
 
+// Adds a dense operand that is contiguous along the axis before its last.
+void add_transposed(Trial *trial, int operand, DType dtype, Shape shape);
+
 // Floats around a mean; integers and bools over their whole range.
 void draw_values(Trial *trial, int operand, double mean, double deviation);
 

@@ -171,6 +171,21 @@ void map_case(Trial *trial) {
     check_map(trial);
 }
 
+// Copies that turn both sides of a tile, which random layouts seldom do.
+void transpose_case(Trial *trial) {
+    trial->kernel = (Kernel){.kind = KERNEL_MAP, .map = {MAP_COPY}};
+    int64_t rows = draw_size(trial, 200);
+    int64_t columns = draw_size(trial, 200);
+    Shape shape =
+        shape_with(shape_with(draw_batch(trial, 2, 30000 / (rows * columns + 1000)), rows), columns);
+    DType dtype = draw_any_dtype(trial);
+    DType out = random_one_in(&trial->random, 5) ? draw_any_dtype(trial) : dtype;
+    draw_distinct(trial, MAP_OUT, out, shape, draw_style(trial));
+    add_transposed(trial, MAP_X, dtype, shape);
+    draw_bits(trial, MAP_X);
+    check_map(trial);
+}
+
 // Ties and their neighbours in each float dtype, and the ends of each dtype's range.
 static const double float_edges[] = {
     0,

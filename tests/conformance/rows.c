@@ -157,3 +157,19 @@ void rows_case(Trial *trial) {
         draw_factor(trial, ROWS_BIAS, draw_dtype_like(trial, dtype, mixed), shape, style);
     check_rows(trial);
 }
+
+// Sums and softmaxes along the outer axis of a dense matrix.
+void columns_case(Trial *trial) {
+    int64_t function = trial->index % 3 ? ROWS_SUM : ROWS_SOFTMAX;
+    trial->kernel = (Kernel){.kind = KERNEL_ROWS, .rows = {function}};
+    int64_t width = draw_size(trial, random_one_in(&trial->random, 3) ? 9 : 300);
+    int64_t length = draw_size(trial, (trial->small ? 30000 : 200000) / (width + 2));
+    Shape batch = shape_with(draw_batch(trial, 2, min_i64(30000 / (width * length + 1), 6)), width);
+    bool any_dtype = function == ROWS_SUM && random_one_in(&trial->random, 3);
+    DType dtype = any_dtype ? draw_any_dtype(trial) : draw_float_dtype(trial);
+    DType out = any_dtype ? dtype_accumulator(dtype) : dtype;
+    add_transposed(trial, ROWS_OUT, out, shape_with(batch, function == ROWS_SUM ? 1 : length));
+    add_transposed(trial, ROWS_X, dtype, shape_with(batch, length));
+    draw_rows_values(trial, function);
+    check_rows(trial);
+}
