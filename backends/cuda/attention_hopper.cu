@@ -71,6 +71,12 @@ struct Consumer {
         pin(queries);
     }
 
+    // One lane releases them for the whole warp, so the others' reads must come first.
+    __device__ __forceinline__ void release_queries(unsigned round) {
+        __syncwarp();
+        shared.query_queue.release(round);
+    }
+
     template <Product Kind>
     __device__ __forceinline__ void multiply_keys(const SharedMatrix &keys, int feature) {
         int panel = feature / HOPPER_PANEL;
@@ -230,7 +236,7 @@ struct Consumer {
         sums = {};
         finish_scores<0>(turn);
         if constexpr (D::HOLDS_QUERIES)
-            shared.query_queue.release(round);
+            release_queries(round);
         weigh(work, 0);
         round_weights();
         if (work.steps > 1)
@@ -254,14 +260,20 @@ struct Consumer {
         round_weights();
     }
 
+    // The shuffles also tell the compiler that the loops are the same in all lanes.
+    __device__ __forceinline__ Assignment read_assignment() const {
+        Assignment work = lane_index() == 0 ? shared.assignment : Assignment{};
+        auto share = [](int number) { return __shfl_sync(ALL_LANES, number, 0); };
+        return {share(work.batch),     share(work.head),  share(work.first_query),
+                share(work.first_key), share(work.steps), share(work.mask_words)};
+    }
+
     __device__ __forceinline__ void run() {
         if (index == D::CONSUMERS - 1)
             pass_tensor_cores_on();
         for (unsigned round = 0;; round++) {
             shared.query_queue.wait_for_contents(round);
-            Assignment work = shared.assignment;
-            // Tells the compiler that the loops are the same in all lanes.
-            work.steps = __shfl_sync(ALL_LANES, work.steps, 0);
+            Assignment work = read_assignment();
             if (work.steps == 0)
                 return;
             take_first_step(work, round);
@@ -269,7 +281,7 @@ struct Consumer {
             for (int step = 1; step < work.steps; step++)
                 take_step(work, step);
             if constexpr (!D::HOLDS_QUERIES)
-                shared.query_queue.release(round);
+                release_queries(round);
             start_sums();
             finish_sums();
             store(work);
