@@ -61,6 +61,7 @@ typedef struct {
     double factor;
     const void *weight;
     const void *bias; // null for none
+    bool streams;     // out is too large to stay in the caches, so it need not be read into them
 } Normalization;
 
 // Turns the pairs (first[i], second[i]) in place.

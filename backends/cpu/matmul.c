@@ -9,9 +9,8 @@ enum {
     SKINNY_DEPTH = 4096,
     SKINNY_SUMS = 8192, // reals in a block of results that is added to again and again
 
-    PANEL_BYTES_DEEP = 2048, // of a row of a, in one step through the depth
-    STAGED_ROWS = 1020,      // of a block whose results need converting
-    STREAMED_DEPTH = 64,     // few rows of b at a time, so that each is a long run of memory
+    STAGED_ROWS = 1020,  // of a block whose results need converting
+    STREAMED_DEPTH = 64, // few rows of b at a time, so that each is a long run of memory
     PACKED_A_ROWS = 48,
     TILED_COLUMNS = 1024, // in a block, at most
     NARROW_SIDE = 128,    // up to which packing the long operand would cost much of the time
@@ -205,15 +204,18 @@ static void plan_in_tiles(Plan *plan) {
     int64_t m = plan->dims[2];
     int64_t n = plan->dims[3];
     int64_t room = plan->launch->second_cache / 2 / size;
-    int64_t deepest = PANEL_BYTES_DEEP / size;
+    // An a that needs packing is packed again for each block of columns, so those are wider then.
+    bool a_is_in_place = a->dtype == kernels->dtype && a->strides[3] == 1;
+    int64_t deepest = clamp_i64(room / (a_is_in_place ? TILED_COLUMNS / 8 : TILED_COLUMNS / 4), 256, 1024);
     all->streams_b = m <= 2 * NARROW_SIDE && n > 2 * m && all->depth * n > room;
     if (all->streams_b) {
         room /= 2; // the next block waits beside it
+        deepest /= 2;
         if (all->views[MATMUL_B].strides[3] == 1)
             deepest = m < 64 ? STREAMED_DEPTH : 2 * STREAMED_DEPTH;
     } else if (a->strides[3] == 1) {
         deepest = clamp_i64(room / round_up(n, kernels->lanes), deepest,
-                            a->dtype == kernels->dtype ? SKINNY_DEPTH : 2 * deepest);
+                            a_is_in_place ? SKINNY_DEPTH : 2 * deepest);
     }
     all->method = multiply_in_tiles;
     all->depth_step = even_step(all->depth, deepest, kernels->lanes);
@@ -222,7 +224,7 @@ static void plan_in_tiles(Plan *plan) {
                           kernels->panel_width, plan->threads);
     // Short strips suit deep rows; tall ones fill the squares of a transposition, and save calls.
     all->strip_rows = a->strides[3] == 1 && all->depth_step >= 256 ? TILE_ROWS : PACKED_A_ROWS;
-    all->fetches_a = n > kernels->panel_width || a->dtype != kernels->dtype || a->strides[3] != 1;
+    all->fetches_a = n > kernels->panel_width || !a_is_in_place;
     int64_t padded = round_up(all->grid.columns, kernels->panel_width);
     all->b_offset = work_reserve(&plan->work, padded * all->depth_step, size);
     all->a_offset = work_reserve(&plan->work, all->strip_rows * all->depth_step, size);

@@ -10,9 +10,10 @@
 enum {
     MOST_ROWS = 64,
     CROSSED_ROWS = 64,
-    CROSSED_LENGTH = 496,  // not a power of two, or the rows of a chunk would compete for cache sets
-    SMALL_BLOCK = 4096,    // elements: short rows are taken together up to this
-    LONGEST_CHUNK = 32768, // and longer ones than this in chunks
+    CROSSED_LENGTH = 496,      // not a power of two, or the rows of a chunk would compete for cache sets
+    SMALL_BLOCK = 4096,        // elements: short rows are taken together up to this
+    LONGEST_CHUNK = 32768,     // and longer ones than this in chunks
+    STREAMED_BYTES = 32 << 20, // of results, from which no cache would keep them
 };
 
 typedef struct {
@@ -22,6 +23,7 @@ typedef struct {
     Grid grid; // of whole rows
     int64_t length;
     int64_t chunk_length;
+    bool streams;                        // results go straight to memory
     int64_t stages[KERNEL_MAX_OPERANDS]; // in scratch
 } Rows;
 
@@ -240,6 +242,7 @@ static void normalize(void *context, int64_t item, char *scratch) {
         Matrix weight = load_chunk(&group, ROWS_WEIGHT);
         Matrix bias = has_bias ? load_chunk(&group, ROWS_BIAS) : weight;
         for (int64_t row = 0; row < group.count; row++) {
+            norms[row].streams = all->streams;
             norms[row].weight = matrix_element(&weight, row, 0);
             norms[row].bias = has_bias ? matrix_element(&bias, row, 0) : NULL;
             all->kernels->normalize(matrix_element(&out, row, 0), x_row(&group, row), &norms[row],
@@ -287,6 +290,10 @@ bool launch_rows(Launch *launch, Error *error) {
         if (i != ROWS_EXTRA_OUT && views[i].dtype != DTYPE_NONE)
             all.stages[i] = work_reserve(&work, all.grid.rows * all.chunk_length, all.kernels->element_size);
     }
+    const View *out = &views[ROWS_OUT];
+    all.streams =
+        out->dtype == all.kernels->dtype && out->strides[3] == 1 && all.length >= 256 &&
+        shape_count(&launch->kernel->operands[ROWS_OUT].layout.shape) >= STREAMED_BYTES / out->element_size;
     work.items = grid_count(&all.grid);
     work.item_cycles = (double)all.grid.rows * ((double)all.length * 0.7 + 100);
     return threads_run(launch->threads, &work, error);

@@ -32,14 +32,22 @@ struct Threads {
     _Atomic int64_t next_item;
 };
 
+// Streaming stores are not ordered with the ordinary ones that tell other threads of them.
+static void finish_streaming(void) {
+#ifdef __x86_64__
+    __builtin_ia32_sfence();
+#endif
+}
+
 static void run_claims(Threads *threads, const Work *work, char *scratch) {
     for (;;) {
         int64_t first = atomic_fetch_add(&threads->next_item, threads->claim_size);
         if (first >= work->items)
-            return;
+            break;
         for (int64_t item = first; item < min_i64(first + threads->claim_size, work->items); item++)
             work->run(work->context, item, scratch);
     }
+    finish_streaming();
 }
 
 static void *help(void *argument) {
@@ -163,6 +171,7 @@ bool threads_run(Threads *threads, const Work *work, Error *error) {
     } else if (ready) {
         for (int64_t item = 0; item < work->items; item++)
             work->run(work->context, item, threads->scratch[0].address);
+        finish_streaming();
     }
 
     for (int seat = 0; seat < seats; seat++) {

@@ -69,11 +69,36 @@ static void a_long_sum_stays_accurate(void **state) {
     backend_close(backend);
 }
 
+// From 32 MiB results bypass the caches, in those rows that are aligned.
+static void a_large_norm_is_stored_whole(void **state) {
+    (void)state;
+    Shape shape = {2, {2100, 4001}};
+    Backend *backend = open_cpu(3);
+    Kernel kernel = {KERNEL_ROWS, .rows.function = ROWS_RMS_NORM};
+    Operand *operands = kernel.operands;
+    operands[ROWS_OUT] = tensor_create(backend, DTYPE_F32, shape);
+    for (int i = ROWS_X; i <= ROWS_WEIGHT; i++) {
+        operands[i] = tensor_create(backend, DTYPE_F32, (Shape){2, {1, shape.dims[1]}});
+        for (int64_t column = 0; column < shape.dims[1]; column++)
+            matrix_set(&operands[i], 0, column, i == ROWS_X ? 2 : (double)column + 1);
+        layout_broadcast(&operands[i].layout, &shape);
+    }
+    run_kernel(backend, &kernel);
+    const float *out = operand_address(&operands[ROWS_OUT]);
+    for (int64_t row = 0; row < shape.dims[0]; row++) {
+        for (int64_t column = 0; column < shape.dims[1]; column++)
+            assert_near(out[row * shape.dims[1] + column], (double)column + 1, 0);
+    }
+    free_operands(backend, &kernel);
+    backend_close(backend);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_hold_where_squares_overflow_or_vanish),
         cmocka_unit_test(layer_norm_holds_at_large_means),
         cmocka_unit_test(a_long_sum_stays_accurate),
+        cmocka_unit_test(a_large_norm_is_stored_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

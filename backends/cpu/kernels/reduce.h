@@ -90,11 +90,12 @@ static Moments moments(const void *x, Centering centering, int64_t count) {
 
 // The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
 INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
-    prefetch_to_second_cache(x + count + at);
+    __builtin_prefetch(x + count + at);
 }
 
 static void normalize(void *out, const void *x, const Normalization *normalization, int64_t count) {
     const Normalization given = *normalization;
+    bool streams = given.streams && (uintptr_t)out % VECTOR_BYTES == 0;
     for (int64_t i = 0; i < count; i += LANES) {
         int64_t left = count - i;
         prefetch_following_row(x, i, count);
@@ -103,7 +104,10 @@ static void normalize(void *out, const void *x, const Normalization *normalizati
         Vector weight = vector_load((const Real *)given.weight + i, left);
         value = given.bias ? vector_fma(value, weight, vector_load((const Real *)given.bias + i, left))
                            : value * weight;
-        vector_store((Real *)out + i, value, left);
+        if (streams && left >= LANES)
+            vector_stream((Real *)out + i, value);
+        else
+            vector_store((Real *)out + i, value, left);
     }
 }
 

@@ -20,6 +20,10 @@ INLINE Vector vector_load_bytes(const void *from, int64_t size) {
     return value;
 }
 
+INLINE void vector_stream(void *to, Vector value) {
+    _mm256_stream_si256(to, (__m256i)value);
+}
+
 INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
     if (size % 4 == 0)
         _mm256_maskstore_ps(to, words_within(size), (__m256)value);

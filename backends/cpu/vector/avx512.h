@@ -12,6 +12,10 @@ INLINE Vector vector_load_bytes(const void *from, int64_t size) {
     return (Vector)_mm512_maskz_loadu_epi8((1ULL << size) - 1, from);
 }
 
+INLINE void vector_stream(void *to, Vector value) {
+    _mm512_stream_si512(to, (__m512i)value);
+}
+
 INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
     _mm512_mask_storeu_epi8(to, (1ULL << size) - 1, (__m512i)value);
 }

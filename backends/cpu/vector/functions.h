@@ -73,11 +73,10 @@ INLINE Vector vector_normal_cdf(Vector x) {
     // With t = 4 / (4 + |x|), the tail is t * exp(-x^2 / 2) times a minimax polynomial in 1 - t.
     static const Real series[] = {0.0269337445F, -0.0568213984F, -0.0482635982F, 0.194051176F, 0.0683615655F,
                                   -0.797061861F, 1.30837357F,    -1.09576654F,   0.5F};
-    Vector reciprocal = 1 / (4 + vector_abs(x));
-    // Formed without cancellation, and kept finite where x is not.
-    Vector rest = vector_select(reciprocal == 0, reciprocal, vector_abs(x) * reciprocal);
-    Vector tail =
-        vector_polynomial(rest, series, COUNT_OF(series)) * (4 * reciprocal) * vector_exp(x * x * -0.5F);
+    Vector below = vector_max(-vector_abs(x), vector_splat(-100)); // finite, even if x is not
+    Vector t = 4 / (4 - below);
+    Vector rest = below * -0.25F * t; // 1 - t, without cancellation
+    Vector tail = vector_polynomial(rest, series, COUNT_OF(series)) * t * vector_exp(x * x * -0.5F);
     return vector_select(x < 0, tail, 1 - tail);
 #else
     for (int lane = 0; lane < LANES; lane++)

@@ -14,6 +14,10 @@ INLINE Vector vector_load_bytes(const void *from, int64_t size) {
     return value;
 }
 
+INLINE void vector_stream(void *to, Vector value) {
+    memcpy(to, &value, sizeof value);
+}
+
 INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
     memcpy(to, &value, (size_t)size);
 }

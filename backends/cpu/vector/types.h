@@ -47,6 +47,9 @@ INLINE Vector vector_zip_high(Vector a, Vector b);
 INLINE Vector vector_load_bytes(const void *from, int64_t size);
 INLINE void vector_store_bytes(void *to, Vector value, int64_t size);
 
+// To an address that is aligned as a vector, past the caches where the processor can.
+INLINE void vector_stream(void *to, Vector value);
+
 #if REAL_BITS == 32
 // These move LANES 16-bit elements.
 INLINE Vector vector_load_f16(const void *from);
