@@ -109,13 +109,14 @@ void trial_load(const Trial *trial, int operand, int64_t first_row, int64_t coun
     if (matrix->values && matrix->first_row == first_row)
         return;
     const Shape *shape = &trial->kernel.operands[operand].layout.shape;
-    free(matrix->values);
-    *matrix = (Matrix){first_row, must_allocate(count * shape->dims[shape->rank - 1], sizeof(double))};
+    double *values = must_allocate(count * shape->dims[shape->rank - 1], sizeof(double));
     for (int64_t index = 0; index < count; index++) {
         Row row = trial_row(trial, operand, first_row + index);
         for (int64_t column = 0; column < row.size; column++)
-            matrix->values[index * row.size + column] = row_value(&row, column);
+            values[index * row.size + column] = row_value(&row, column);
     }
+    free(matrix->values);
+    *matrix = (Matrix){first_row, values};
 }
 
 int64_t trial_next_row(Trial *trial, int operand, int64_t row) {

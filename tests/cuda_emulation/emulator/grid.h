@@ -17,4 +17,4 @@ typedef struct {
     bool reversed; // blocks, warps and lanes go from the last to the first
 } Grid;
 
-void grid_run(const Grid *grid);
+void grid_run(const Grid *given);

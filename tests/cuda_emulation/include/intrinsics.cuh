@@ -27,7 +27,8 @@ template <typename Arguments>
 requires std::is_trivially_copyable_v<Arguments>
 const void *kernel_address(void (*kernel)(Arguments)) {
     EmulatedCall call = [](const void *function, const void *argument) {
-        reinterpret_cast<void (*)(Arguments)>(function)(*static_cast<const Arguments *>(argument));
+        auto typed = reinterpret_cast<void (*)(Arguments)>(const_cast<void *>(function));
+        typed(*static_cast<const Arguments *>(argument));
     };
     emulation_register(reinterpret_cast<const void *>(kernel), call, sizeof(Arguments));
     return reinterpret_cast<const void *>(kernel);
