@@ -2,8 +2,8 @@
 
 A background thread works the socket, so that requests go on while their callers do something else. Handing a
 request to it and back costs about as much as a small job, so a caller who finds the connection idle sends its
-own request and waits a moment for the reply. Only that reply can be under way then, so an interrupt of the
-caller can lose nobody else's.
+own request and waits a moment for the reply. Nobody waits for any other reply then, so an interrupt of
+the caller can lose nothing of theirs.
 """
 
 from __future__ import annotations
@@ -39,6 +39,7 @@ class Exchange:
     """A request and what comes of it. This one takes a single reply."""
 
     is_streamed = False  # chunks follow the request
+    wants_reply = True
 
     def __init__(self, request: pb.Request, session: int | None = None) -> None:
         self.request = request
@@ -72,6 +73,12 @@ class Exchange:
         if self.error:
             # A new one each time: a raised one holds its callers' frames, and with them their tensors.
             raise Error(self.error.code, self.error.message)
+
+
+class _Notice(Exchange):
+    """Ends when it is sent."""
+
+    wants_reply = False
 
 
 class _Callback(Exchange):
@@ -140,7 +147,7 @@ class Connection:
         self._thread.start()
 
     def post(self, exchange: Exchange) -> None:
-        """Sends it soon, after all posted before. It takes no lock, so a finalizer may call it."""
+        """Sends it soon, after all posted before. It takes no lock."""
         if os.getpid() != self._process:
             exchange.end(errors.invalid("a cluster object cannot be used after a fork; connect again"))
             return
@@ -149,6 +156,13 @@ class Connection:
         if self._is_closed:
             self._fail_outbox(self._closed_error())
         self._ring()
+
+    def notify(self, request: pb.Request, session: int) -> None:
+        """Sends a request whose reply is of no interest. It never waits, so a finalizer may call it."""
+        notice = _Notice(request, session)
+        # The background thread may be between taking a job from the outbox and sending it.
+        if threading.get_ident() == self._thread.ident or not self._call_directly(notice):
+            self.post(notice)
 
     def call(self, exchange: Exchange) -> None:
         """Sends it and waits for its end. An interrupt cancels it."""
@@ -209,8 +223,8 @@ class Connection:
                 return False
             exchange.id = next(self._ids)
             self._start(exchange)
-            if self._pending:
-                self._receive(link, 0)
+            while self._pending and self._receive(link, 0) not in (None, exchange.id):
+                pass
         finally:
             # Releasing without knowing leaves no moment at which an interrupt could strand the lock.
             try:  # noqa: SIM105
@@ -227,7 +241,10 @@ class Connection:
                 Error("lost", f"an unnamed tensor went with an earlier connection to {self.address}")
             )
             return
-        self._pending[exchange.id] = exchange
+        if exchange.wants_reply:
+            self._pending[exchange.id] = exchange
+        else:
+            exchange.end()
         try:
             self._link = self._link or _Link(self._context, self.address)
         except Error as error:
@@ -235,16 +252,16 @@ class Connection:
             return
         self.send(exchange.id, exchange.request)
 
-    def _receive(self, link: _Link, flags: int) -> bool:
-        """False if there is no message."""
+    def _receive(self, link: _Link, flags: int) -> int | None:
+        """Gives the id of the message, or None if there is none."""
         try:
             envelope = link.socket.recv(flags)
         except zmq.Again:
-            return False
+            return None
         try:
             reply = pb.Reply.FromString(envelope)
         except DecodeError:
-            return True
+            return 0
         payload: Bytes = b""
         while reply.HasField("chunk") and link.socket.getsockopt(zmq.RCVMORE):
             payload = link.socket.recv(copy=False).buffer
@@ -253,14 +270,14 @@ class Connection:
         link.is_pinging = False
         exchange = self._pending.get(reply.id)
         if exchange is None:
-            return True
+            return reply.id
         if reply.HasField("error"):
             exchange.end(errors.from_wire(reply.error))
         else:
             exchange.receive(self, reply, payload)
         if exchange.has_ended:
             del self._pending[reply.id]
-        return True
+        return reply.id
 
     def _serve(self) -> None:
         reason = self._closed_error()
@@ -318,7 +335,7 @@ class Connection:
             event = parse_monitor_message(link.monitor.recv_multipart())["event"]
             link.was_refused = True
             if event == zmq.EVENT_DISCONNECTED and link.has_answered:
-                while self._receive(link, zmq.NOBLOCK):
+                while self._receive(link, zmq.NOBLOCK) is not None:
                     pass
                 self._end_session(Error("unavailable", f"the coordinator at {self.address} has gone away"))
                 return

@@ -8,14 +8,13 @@ from collections.abc import Hashable
 
 from . import dtypes
 from . import plait_pb2 as pb
-from .connection import Connection, Exchange
+from .connection import Connection
 from .graph import Stored
 
 
 def release_with(holder: object, connection: Connection, session: int, release: pb.Release) -> None:
     """Releases things of that session when `holder` is collected."""
-    exchange = Exchange(pb.Request(release=release), session)
-    weakref.finalize(holder, connection.post, exchange).atexit = False
+    weakref.finalize(holder, connection.notify, pb.Request(release=release), session).atexit = False
 
 
 class Registry:
