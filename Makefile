@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
 
-.PHONY: build demo test test-full test-sanitize test-gpu bench lint format clean
+.PHONY: build demo test test-full test-sanitize test-neon test-gpu bench lint format clean
 
 build:
 	@deploy/install-dependencies
@@ -29,6 +29,13 @@ test-sanitize:
 	cmake --build --preset sanitize
 	ctest --preset sanitize
 
+# The NEON kernels, cross-compiled and run under qemu.
+test-neon:
+	@deploy/install-dependencies neon
+	cmake --preset neon
+	cmake --build --preset neon
+	ctest --preset neon
+
 test-gpu:
 	tests/gpu/run
 
@@ -45,4 +52,4 @@ format:
 	.ci/lint --fix
 
 clean:
-	rm -rf build build-sanitize
+	rm -rf build build-*

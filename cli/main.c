@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/spelling.h"
+#include "core/host.h"
 #include "core/numbers.h"
 
 static const Command *const commands[] = {&run_command,    &explain_command, &serve_command, &worker_command,
@@ -121,6 +122,7 @@ int main(int argc, char **argv) {
         print_overview(stdout);
         return STATUS_DONE;
     }
+    host_keep_freed_memory();
     Error error;
     const Command *command = find_command(*words, &error);
     if (!command)

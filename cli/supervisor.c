@@ -3,7 +3,6 @@
 #include "cli/stop.h"
 #include "core/clock.h"
 #include "core/log.h"
-#include "core/numbers.h"
 
 enum {
     RESTART_ATTEMPTS = 4
@@ -15,15 +14,13 @@ static const double first_pause_seconds = 0.2; // doubles with each attempt that
 
 // True when they are ready, or a stop is requested.
 static bool start(Ranks *ranks, const Coordinator *coordinator, Error *error) {
-    int others = coordinator_ready_workers(coordinator);
+
     if (!ranks_start(ranks, error))
         return false;
     double deadline = clock_seconds() + start_limit_seconds;
     while (!stop_wait(starting_check_seconds)) {
-        int ready = coordinator_ready_workers(coordinator);
-        if (ready >= others + ranks->count)
+        if (coordinator_ready_workers(coordinator) >= ranks->count)
             return true;
-        others = (int)min_i64(others, ready);
         if (ranks_have_ended(ranks, error))
             return false;
         if (clock_seconds() > deadline)

@@ -116,7 +116,9 @@ static void serve(Coordinator *coordinator) {
             last_check += elapsed;
         }
         scheduler_dispatch(&coordinator->scheduler);
-        atomic_store(&coordinator->ready_workers, membership_ready_workers(&coordinator->membership));
+        atomic_store(
+            &coordinator->ready_workers,
+            membership_ready_workers(&coordinator->membership, &coordinator->listeners[FOR_WORKERS]));
     }
 }
 

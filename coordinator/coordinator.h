@@ -29,7 +29,7 @@ MUST_CHECK Coordinator *coordinator_start(const CoordinatorOptions *options, Err
 const char *coordinator_address(const Coordinator *coordinator);
 const char *coordinator_worker_address(const Coordinator *coordinator);
 
-// How many workers are in teams that can take jobs.
+// How many of the workers that came through `worker_listen` are in teams that can take jobs.
 int coordinator_ready_workers(const Coordinator *coordinator);
 
 // Fails the jobs under way, tells the workers to end, and frees everything. Null-safe.

@@ -269,10 +269,10 @@ Member *membership_find(const Membership *membership, uint64_t key) {
     return table_get(&membership->members, &key, sizeof key);
 }
 
-int membership_ready_workers(const Membership *membership) {
+int membership_ready_workers(const Membership *membership, const Listener *listener) {
     int count = 0;
     for (const Team *team = membership->teams; team; team = team->next)
-        count += team->epoch ? team->size : 0;
+        count += team->epoch && (!listener || team->members[0]->peer.listener == listener) ? team->size : 0;
     return count;
 }
 

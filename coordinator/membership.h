@@ -60,7 +60,8 @@ MUST_CHECK bool membership_follow_measuring(Membership *membership, Member *memb
                                             const Plait__FromWorker *message, Error *error);
 
 Member *membership_find(const Membership *membership, uint64_t key);
-int membership_ready_workers(const Membership *membership);
+// Those that came through that listener, or for NULL through any.
+int membership_ready_workers(const Membership *membership, const Listener *listener);
 
 // Tells the members to stop, and frees the team. A reason without a code is an orderly end.
 void membership_dissolve(Membership *membership, Team *team, const Error *reason);

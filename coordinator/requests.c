@@ -205,7 +205,7 @@ static bool handle_status(const Context *context, Error *error) {
     const Scheduler *scheduler = context->scheduler;
     Plait__Status status = PLAIT__STATUS__INIT;
     status.workers = wire_new_messages(&context->parcel->arena, &plait__worker_status__descriptor,
-                                       membership_ready_workers(scheduler->membership));
+                                       membership_ready_workers(scheduler->membership, NULL));
     if (!status.workers)
         return FAIL_NO_MEMORY(error);
     for (const Team *team = scheduler->membership->teams; team; team = team->next) {

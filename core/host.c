@@ -143,3 +143,25 @@ MemoryFigures host_memory(void) {
     return memory;
 }
 #endif
+
+#ifdef __GLIBC__
+#include <malloc.h>
+
+void host_keep_freed_memory(void) {
+    mallopt(M_MMAP_THRESHOLD, 4 << 20);
+    mallopt(M_TRIM_THRESHOLD, 32 << 20);
+    // Each arena keeps that much, and there would be one for each thread.
+    mallopt(M_ARENA_MAX, 1);
+}
+
+void host_return_freed_memory(void) {
+    malloc_trim(0);
+}
+
+#else
+void host_keep_freed_memory(void) {
+}
+
+void host_return_freed_memory(void) {
+}
+#endif

@@ -16,3 +16,10 @@ double host_cpu_quota(void);
 
 // Physical memory, capped by the cgroup's limit.
 MemoryFigures host_memory(void);
+
+// Makes the allocator keep what is freed, for a program in which chunks and plans come and go all the time.
+// By default glibc hands them back at once, and every page of the next one faults.
+void host_keep_freed_memory(void);
+
+// For when the program has gone idle.
+void host_return_freed_memory(void);

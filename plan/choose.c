@@ -19,6 +19,7 @@ typedef struct {
     int shard_count;
     double load;
     double seconds;
+    double own_seconds; // without what it may save later nodes
 } Candidate;
 
 typedef struct {
@@ -65,7 +66,8 @@ static void consider(Search *search, Choice choice) {
         return;
     Estimate estimate = estimate_sharding(draft, node, &choice, &shards);
     double tolerated_load = !draft->is_frugal ? 1 : estimate.places_residents ? 0 : negligible_load;
-    Candidate candidate = {choice, shards.count, fmax(estimate.load, tolerated_load), estimate.seconds};
+    Candidate candidate = {choice, shards.count, fmax(estimate.load, tolerated_load), estimate.seconds,
+                           estimate.seconds};
     // A result that every worker has saves its readers an exchange, as likely as not.
     if (choice.kind == CHOICE_REPLICATED)
         candidate.seconds -=
@@ -145,7 +147,8 @@ static void consider_all(Search *search) {
     // Most nodes are light, and do best where their inputs already are.
     const Candidate *best = &search->ranking[0];
     if (!is_heavy && !node->forced_split && !draft->is_frugal && best->load <= 1 &&
-        best->seconds <= 1.05 * ideal_seconds(draft, node, cost))
+        best->own_seconds <=
+            1.05 * ideal_seconds(draft, node, cost) + link_seconds(&draft->cluster->between_workers, 1) / 2)
         return;
     for (int label = 0; label < labels && shards_width(draft, node) > 1; label++) {
         if (can_cut(node, label))

@@ -17,6 +17,9 @@ enum {
 // Each wave reads again the operands that are not cut; that may add this share to the kernels' time.
 static const double wave_overhead = 0.04;
 
+// Of what could overlap, about this much does: moving bytes takes processor time too.
+static const double hidden_share = 0.5;
+
 typedef struct {
     int label;
     int64_t count;
@@ -150,7 +153,8 @@ void compute_node(Draft *draft, const Node *node, const NeedList *shards, const 
     if (waves.count > 1) {
         compute_in_waves(draft, node, shards, &waves);
         double on_link = waves.bytes * shards->count / draft->cluster->to_coordinator.bytes_per_second;
-        draft->plan->seconds -= fmin(on_link, estimate->compute_seconds) * (1 - 1 / (double)waves.count);
+        draft->plan->seconds -=
+            hidden_share * fmin(on_link, estimate->compute_seconds) * (1 - 1 / (double)waves.count);
         return;
     }
     const Task *tasks = tasks_prepare(draft, node, shards, is_partial ? PHASE_PARTIAL : PHASE_WHOLE);

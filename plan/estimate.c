@@ -11,8 +11,13 @@ static const double resident_uses = 1000;
 // Weights are copied to several workers only for as much, since that takes memory from other jobs.
 static const double worthwhile_gain = 0.15;
 
-// Where gathering an input and reducing an output cost alike, the input is left where it lies.
-static const double reluctance_to_move = 1.2;
+// An exchange after a kernel waits for the slowest worker, by about this share of the kernel's time. A gather
+// is charged a little more than a reduction, so that where they cost alike the input is left where it lies.
+static const double reduction_stall = 0.02;
+static const double gather_stall = 0.03;
+
+// A measured latency is that of a loop that does nothing else, with warm caches and no vote.
+static const double least_exchange_seconds = 10e-6;
 
 static const double negligible_resident_bytes = 64 << 10;
 
@@ -28,7 +33,7 @@ typedef struct {
 } Shortfall;
 
 double link_seconds(const LinkProfile *link, double bytes) {
-    return bytes > 0 ? link->seconds + bytes / link->bytes_per_second : 0;
+    return bytes > 0 ? fmax(link->seconds, least_exchange_seconds) + bytes / link->bytes_per_second : 0;
 }
 
 double node_output_bytes(const Node *node, bool partial) {
@@ -100,9 +105,9 @@ static void add_moves(const Draft *draft, const Node *node, const Port *port, co
     } else if (stays) {
         add_placing(draft, node, shortfall, needed, upload + exchange, estimate);
     } else {
-        double assembly =
-            is_placed ? 4 * shortfall->most_bytes / cluster->workers[draft->members[0]].bytes_per_second : 0;
-        estimate->seconds += upload + (exchange + assembly) * reluctance_to_move;
+        double assembly = 4 * shortfall->most_bytes / cluster->workers[draft->members[0]].bytes_per_second;
+        estimate->seconds +=
+            upload + exchange + (is_placed ? assembly + gather_stall * estimate->compute_seconds : 0);
     }
 }
 
@@ -167,6 +172,7 @@ Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *c
     if (is_partial) {
         double parts = node_output_bytes(node, true);
         estimate.seconds +=
+            reduction_stall * estimate.compute_seconds +
             link_seconds(&draft->cluster->between_workers, parts * (shards->count - 1) / shards->count) +
             2 * parts / draft->cluster->workers[shards->items[0].worker].bytes_per_second;
     }

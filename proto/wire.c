@@ -21,10 +21,19 @@ static void receive_route(Parcel *parcel, zmq_msg_t *frame) {
     memcpy(parcel->route.id, zmq_msg_data(frame), parcel->route.size);
 }
 
+// A signal can interrupt even a call that does not wait, and must not cut a message in two.
+static bool receive_frame(void *socket, zmq_msg_t *frame) {
+    while (zmq_msg_recv(frame, socket, ZMQ_DONTWAIT) < 0) {
+        if (errno != EINTR)
+            return false;
+    }
+    return true;
+}
+
 bool parcel_receive(void *socket, bool routed, Parcel *parcel) {
     zmq_msg_t frame;
     zmq_msg_init(&frame);
-    if (zmq_msg_recv(&frame, socket, ZMQ_DONTWAIT) < 0)
+    if (!receive_frame(socket, &frame))
         return false;
     *parcel = (Parcel){.connection = -1};
     zmq_msg_init(&parcel->envelope);
@@ -43,7 +52,7 @@ bool parcel_receive(void *socket, bool routed, Parcel *parcel) {
         } else {
             parcel->has_extra_frames = true;
         }
-        if (!more || zmq_msg_recv(&frame, socket, ZMQ_DONTWAIT) < 0)
+        if (!more || !receive_frame(socket, &frame))
             break;
     }
     zmq_msg_close(&frame);
@@ -187,15 +196,15 @@ void *wire_monitor(void *context, void *socket, int events, Error *error) {
 }
 
 bool wire_next_event(void *monitor, int *event, int *value) {
-    uint8_t head[sizeof(uint16_t) + sizeof(uint32_t)];
-    if (zmq_recv(monitor, head, sizeof head, ZMQ_DONTWAIT) < 0)
+    Parcel parcel;
+    if (!parcel_receive(monitor, false, &parcel))
         return false;
-    char address[1];
-    zmq_recv(monitor, address, 0, ZMQ_DONTWAIT);
+    const char *head = zmq_msg_data(&parcel.envelope);
     uint16_t number = 0;
     memcpy(&number, head, sizeof number);
     memcpy(value, head + sizeof number, sizeof *value);
     *event = number;
+    parcel_release(&parcel);
     return true;
 }
 

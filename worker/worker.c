@@ -150,6 +150,8 @@ static bool serve(Worker *worker, Error *error) {
         if (state == LINK_ENDED)
             return error->code == ERROR_NONE;
         if (state == LINK_QUIET) {
+            if (clock_seconds() - last_order < 2 * idle_check_seconds)
+                host_return_freed_memory();
             if (clock_seconds() - last_order > idle_buffer_seconds)
                 pool_trim(&worker->executor.pool, 0);
             publish_memory(worker);
@@ -157,7 +159,9 @@ static bool serve(Worker *worker, Error *error) {
         }
         bool goes_on = obey(worker, message, error);
         parcel_release(&parcel);
-        if (!goes_on && error->code == ERROR_NONE)
+        bool was_stopped =
+            atomic_load(&worker->control.stopping) && worker->control.reason.code == ERROR_NONE;
+        if (!goes_on && (was_stopped || error->code == ERROR_NONE))
             error_set(error, ERROR_CANCELLED, "stopped in the middle of a job");
         if (!goes_on)
             return false;
