@@ -72,6 +72,7 @@ static const void *gather_run(Gather *gather, int64_t item) {
     return NULL;
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is that of Work.run
 static void run_item(void *context, int64_t item, char *scratch) {
     Gather *gather = context;
     (void)scratch;

@@ -52,6 +52,7 @@ static void copy_block(void *context, int64_t item, char *scratch) {
     kernels->convert(&out, &x, block.rows, block.columns);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is that of Work.run
 static void integer_block(void *context, int64_t item, char *scratch) {
     const Map *map = context;
     Block block = grid_block(&map->grid, item);

@@ -75,7 +75,10 @@ static void orient(View *views, const Kernels *kernels) {
 
 // The size of equal parts of a length, none much above `most`, in multiples of `unit`.
 static int64_t even_step(int64_t length, int64_t most, int64_t unit) {
-    return length <= most ? max_i64(length, 1) : round_up(divide_up(length, divide_up(length, most)), unit);
+    if (length <= most)
+        return max_i64(length, 1);
+    int64_t parts = max_i64(divide_up(length, max_i64(most, 1)), 1);
+    return round_up(divide_up(length, parts), unit);
 }
 
 // Halves the blocks, across the side that costs less, until the threads have equal shares or many each.

@@ -85,6 +85,7 @@ static void store_each(const Group *group, int operand, const double *values) {
         element_store(matrix_element(&out, row, 0), out.dtype, values[row]);
 }
 
+// NOLINTNEXTLINE(readability-non-const-parameter): the signature is that of Work.run
 static void sum_integers(void *context, int64_t item, char *scratch) {
     const Rows *all = context;
     (void)scratch;
