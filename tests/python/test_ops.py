@@ -150,7 +150,7 @@ def test_seven_heads_stay_sharded_on_two_workers(pair):
     assert report["bytes_between_workers"] == x.nbytes
 
 
-# The expected values are PyTorch's.
+# The expected values are PyTorch's. Its gelu(inf) is inf in f64 and NaN in narrower dtypes; plait gives inf.
 SPECIAL = [NAN, INF, -INF, 0, 1e4, -1e4]
 
 
