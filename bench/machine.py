@@ -57,10 +57,8 @@ def instructions() -> str:
 def describe() -> dict[str, str]:
     """What must be the same for figures to stand in one table."""
     peers = packages.peer_versions()
-    device = _measure_limits(quick=True)
     return {
-        "processor": device["device"],
-        "instructions": device["limits"]["instructions"],
+        "processor": _measure_limits(quick=True)["device"],
         "cores": str(len(os.sched_getaffinity(0))),
         "plait": _plait("--version").split()[-1],
         **peers,

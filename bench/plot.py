@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from .packages import load
+from .report import measured
 from .results import Results, Row
 
 _COLOURS = {True: "#2b7bba", False: "#e08214", None: "#999999"}
@@ -25,7 +26,7 @@ def _draw_ratios(axes: Any, rows: list[Row]) -> None:
     for line, row in enumerate(rows):
         axes.barh(line, row.value - 1, left=1, color=_COLOURS[row.holds], height=0.7)
         end = max(row.value, row.target or 1, 1)
-        axes.annotate(f"{row.value:.2f}×", (end, line), (4, 0), textcoords="offset points", va="center")
+        axes.annotate(measured(row), (end, line), (4, 0), textcoords="offset points", va="center")
         if row.target is not None:
             axes.vlines(row.target, line - 0.45, line + 0.45, color="black")
     axes.set_xscale("log", base=2)

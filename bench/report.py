@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from pathlib import Path
 
 from .cases.case import GROUPS
@@ -10,6 +11,7 @@ from .results import Results, Row
 from .timing import Timing
 
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
+_DECIMALS = {"×": 2, "%": 0, "MB": 0}
 _VERDICTS = {True: "yes", False: "no", None: ""}
 _LIBRARIES = {
     "plait": "plait",
@@ -26,7 +28,14 @@ def _timing(timing: Timing) -> str:
 
 
 def _figure(value: float, unit: str) -> str:
-    return {"×": f"{value:.2f}×", "%": f"{value:.0f}%", "MB": f"{value:.0f} MB"}[unit]
+    return f"{value:.{_DECIMALS[unit]}f}{' ' if unit.isalpha() else ''}{unit}"
+
+
+def measured(row: Row) -> str:
+    """Rounded against plait, so that a near miss does not read as its target."""
+    scale = 10 ** _DECIMALS[row.unit]
+    scaled = round(row.value * scale, 6)
+    return _figure((math.ceil(scaled) if row.at_most else math.floor(scaled)) / scale, row.unit)
 
 
 def _target(row: Row) -> str:
@@ -39,14 +48,13 @@ def _basis(row: Row) -> str:
 
 def line(row: Row) -> str:
     verdict = {True: "holds", False: "MISSED", None: ""}[row.holds]
-    return f"{row.case:<19}{_figure(row.value, row.unit):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
+    return f"{row.case:<19}{measured(row):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
 
 
 def _table(rows: list[Row]) -> str:
     lines = ["| Case | Name | Target | Measured | Holds | From |", "|---|---|--:|--:|---|---|"]
     for row in rows:
-        figure = _figure(row.value, row.unit)
-        cells = [row.title, f"`{row.case}`", _target(row), figure, _VERDICTS[row.holds], _basis(row)]
+        cells = [row.title, f"`{row.case}`", _target(row), measured(row), _VERDICTS[row.holds], _basis(row)]
         lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
 
@@ -56,7 +64,7 @@ def markdown(results: Results, plot: str) -> str:
     versions = ", ".join(f"{title} {setup[package]}" for package, title in _LIBRARIES.items())
     verdicts = [row.holds for row in results.rows if row.holds is not None]
     parts = [
-        f"{setup['processor']}, {setup['cores']} cores, {setup['instructions']}. {versions}.\n"
+        f"{setup['processor']}, {setup['cores']} cores. {versions}.\n"
         f"{sum(verdicts)} of {len(verdicts)} targets hold.",
         f"![Speed ratios and shares of the roofline]({plot})",
     ]

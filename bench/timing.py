@@ -22,7 +22,7 @@ class Effort:
     sample_seconds: float  # a sample makes as many calls as fit in this, and at least one
 
 
-FULL = Effort(shrink=1, least_rounds=7, race_seconds=3.0, sample_seconds=0.03)
+FULL = Effort(shrink=1, least_rounds=7, race_seconds=2.0, sample_seconds=0.03)
 QUICK = Effort(shrink=16, least_rounds=2, race_seconds=0, sample_seconds=0)
 
 

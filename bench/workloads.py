@@ -39,6 +39,10 @@ def _shrink(size: int, factor: int) -> int:
     return max(size // factor, min(size, _SHORT_AXIS))
 
 
+def _wide(x: Array) -> Array:
+    return x.astype(np.float64)
+
+
 def _softmax(x: Array) -> Array:
     weights: Array = np.exp(x - x.max(-1, keepdims=True))
     weights /= weights.sum(-1, keepdims=True)
@@ -71,7 +75,7 @@ class Workload(ABC):
 
     @abstractmethod
     def answer(self, rows: Array, *operands: Array) -> Array:
-        """Those rows of each matrix of the result, from operands in f64."""
+        """Those rows of each matrix of the result, in f64."""
 
     @property
     def operations(self) -> float:
@@ -95,13 +99,13 @@ class Workload(ABC):
         """Holds each last result against the answer, on the first row, the last, and a sample between."""
         count = self.result_shape[-2]
         rows = np.unique([0, count - 1, *np.random.default_rng(0).integers(count, size=_CHECKED_ROWS)])
-        answer = self.answer(rows, *(operand.astype(np.float64) for operand in self.operands()))
+        answer = self.answer(rows, *self.operands())
         for contender in contenders:
             who = f"{contender.name} ({contender.form})"
             result = contender.result()
             if result.shape != self.result_shape:
                 raise BenchError(f"{who} gives the shape {result.shape}, not {self.result_shape}")
-            error = np.linalg.norm(result[..., rows, :].astype(np.float64) - answer) / np.linalg.norm(answer)
+            error = np.linalg.norm(_wide(result[..., rows, :]) - answer) / np.linalg.norm(answer)
             if not error <= _TOLERANCES[self.dtype]:
                 raise BenchError(f"{who} is wrong on {self}: its relative error is {error:.3g}")
 
@@ -152,7 +156,7 @@ class Product(Workload):
 
     def answer(self, rows: Array, *operands: Array) -> Array:
         a, b = self.factors(*operands)
-        return a[..., rows, :] @ b
+        return _wide(a[..., rows, :]) @ _wide(b)
 
 
 def cube(side: int, batch: int | None = None, dtype: str = "f32") -> Product:
@@ -203,7 +207,7 @@ class Attention(Workload):
         return plait.attention(q, k, v, causal=self.causal, split=self.split)
 
     def answer(self, rows: Array, *operands: Array) -> Array:
-        q, k, v = operands
+        q, k, v = map(_wide, operands)
         grouped = q[0][:, rows].reshape(self.key_heads, -1, len(rows), self.features)
         scores = grouped @ k[0, :, None].swapaxes(-1, -2) / math.sqrt(self.features)
         if self.causal:
@@ -238,7 +242,7 @@ class Rowwise(Workload):
         return tensor
 
     def answer(self, rows: Array, *operands: Array) -> Array:
-        x: Array = operands[0][rows]
+        x, *parameters = map(_wide, [operands[0][rows], *operands[1:]])
         if self.op == "softmax":
             return _softmax(x)
         if self.op == "gelu":
@@ -248,9 +252,9 @@ class Rowwise(Workload):
             return x
         if self.op == "layer_norm":
             x -= x.mean(-1, keepdims=True)
-        x *= operands[1] / np.sqrt(np.square(x).mean(-1, keepdims=True) + EPSILON)
+        x *= parameters[0] / np.sqrt(np.square(x).mean(-1, keepdims=True) + EPSILON)
         if self.op == "layer_norm":
-            x += operands[2]
+            x += parameters[1]
         return x
 
 
@@ -282,5 +286,5 @@ class Mlp(Workload):
         return plait.matmul(plait.gelu(plait.matmul(x, up.T)), down.T)
 
     def answer(self, rows: Array, *operands: Array) -> Array:
-        x, up, down = operands
+        x, up, down = map(_wide, operands)
         return _gelu(x[rows] @ up.T) @ down.T

@@ -21,35 +21,28 @@ static const int64_t last_axis[] = {-1};
 static const int64_t square_shape[] = {4096, 4096};
 
 const BenchCase bench_cases[] = {
-    {"matmul", {TYPE(F32, 2048, 2048), TYPE(F32, 2048, 2048)}, .multiplies = true},
-    {"matmul", {TYPE(F64, 1024, 1024), TYPE(F64, 1024, 1024)}, .multiplies = true},
-    {"matmul", {TYPE(F32, 4096, 32, 32), TYPE(F32, 4096, 32, 32)}, .multiplies = true},
-    {"matmul", {TYPE(F32, 512, 64, 64), TYPE(F32, 512, 64, 64)}, .multiplies = true},
-    {"matmul", {TYPE(F32, 512, 4096), TYPE(F32, 4096, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(F16, 512, 4096), TYPE(F16, 4096, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(BF16, 512, 4096), TYPE(BF16, 4096, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(F32, 4, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(F32, 1, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(F16, 1, 4096), TYPE(F16, 11008, 4096)}, FLAG("transpose_b"), true},
-    {"matmul", {TYPE(BF16, 1, 4096), TYPE(BF16, 11008, 4096)}, FLAG("transpose_b"), true},
+    {"matmul", {TYPE(F32, 2048, 2048), TYPE(F32, 2048, 2048)}},
+    {"matmul", {TYPE(F64, 1024, 1024), TYPE(F64, 1024, 1024)}},
+    {"matmul", {TYPE(F32, 4096, 32, 32), TYPE(F32, 4096, 32, 32)}},
+    {"matmul", {TYPE(F32, 512, 64, 64), TYPE(F32, 512, 64, 64)}},
+    {"matmul", {TYPE(F32, 512, 4096), TYPE(F32, 4096, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F16, 512, 4096), TYPE(F16, 4096, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(BF16, 512, 4096), TYPE(BF16, 4096, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F32, 4, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F32, 1, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F16, 1, 4096), TYPE(F16, 11008, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(BF16, 1, 4096), TYPE(BF16, 11008, 4096)}, FLAG("transpose_b")},
+    {"attention", {TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64)}},
     {"attention",
      {TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64)},
-     .multiplies = true},
-    {"attention",
-     {TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64), TYPE(F32, 16, 2048, 64)},
-     FLAG("causal"),
-     true},
+     FLAG("causal")},
     {"attention",
      {TYPE(F32, 32, 1024, 128), TYPE(F32, 8, 1024, 128), TYPE(F32, 8, 1024, 128)},
-     FLAG("causal"),
-     true},
+     FLAG("causal")},
     {"attention",
      {TYPE(BF16, 32, 1024, 128), TYPE(BF16, 8, 1024, 128), TYPE(BF16, 8, 1024, 128)},
-     FLAG("causal"),
-     true},
-    {"attention",
-     {TYPE(F32, 32, 1, 128), TYPE(F32, 8, 8192, 128), TYPE(F32, 8, 8192, 128)},
-     .multiplies = true},
+     FLAG("causal")},
+    {"attention", {TYPE(F32, 32, 1, 128), TYPE(F32, 8, 8192, 128), TYPE(F32, 8, 8192, 128)}},
     {"rms_norm", {SQUARE, ROW}},
     {"layer_norm", {SQUARE, ROW, ROW}},
     {"softmax", {SQUARE}},
@@ -79,6 +72,39 @@ BenchCase bench_case_shrink(const BenchCase *full) {
             shape->dims[axis] = min_i64(shape->dims[axis], SHRUNK_SIZE);
     }
     return shrunk;
+}
+
+static double elements(const TensorType *type) {
+    return (double)shape_count(&type->shape);
+}
+
+static double size_from_end(const TensorType *type, int position) {
+    return (double)type->shape.dims[type->shape.rank - position];
+}
+
+static double bytes(const Port *port) {
+    return port_is_present(port) ? (double)tensor_type_bytes(&port->type) : 0;
+}
+
+Cost bench_case_work(const BenchCase *item, const Node *node) {
+    const TensorType *inputs = item->inputs;
+    const TensorType *out = &node->outputs[0].type;
+    Cost work = {0};
+    for (int i = 0; i < node->input_count; i++)
+        work.bytes += bytes(&node->inputs[i]);
+    for (int i = 0; i < node->output_count; i++)
+        work.bytes += bytes(&node->outputs[i]);
+    if (strcmp(item->op, "take") == 0) // it reads only what it takes
+        work.bytes += bytes(&node->outputs[0]) - bytes(&node->inputs[0]);
+    if (strcmp(item->op, "matmul") == 0)
+        work.operations = 2 * elements(out) * size_from_end(&inputs[0], 1);
+    if (strcmp(item->op, "attention") == 0) {
+        double keys = size_from_end(&inputs[1], 2);
+        if (item->setting.name && strcmp(item->setting.name, "causal") == 0)
+            keys -= (size_from_end(out, 2) - 1) / 2; // what a query sees on average
+        work.operations = 2 * (elements(&inputs[0]) + elements(out)) * keys;
+    }
+    return work;
 }
 
 static ShortText setting_value_text(const Setting *setting) {

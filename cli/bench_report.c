@@ -9,14 +9,14 @@ typedef struct {
 } Roofline;
 
 static Roofline roofline(const Limits *limits, const BenchCase *item, const TrialResult *result) {
-    Roofline memory = {"memory", result->cost.bytes / limits_bandwidth(limits) / result->seconds};
-    if (!item->multiplies)
+    Roofline memory = {"memory", result->work.bytes / limits_bandwidth(limits) / result->seconds};
+    if (result->work.operations == 0)
         return memory;
     if (limits->operations == 0)
         return (Roofline){0};
     // A vector holds half as many f64, and halves are computed in f32.
     double peak = item->inputs[0].dtype == DTYPE_F64 ? limits->operations / 2 : limits->operations;
-    Roofline fma = {"fma", result->cost.operations / peak / result->seconds};
+    Roofline fma = {"fma", result->work.operations / peak / result->seconds};
     return fma.share > memory.share ? fma : memory;
 }
 
@@ -62,11 +62,11 @@ bool bench_report_begin(BenchReport *report, const Capabilities *device, const L
 
 static void print_figures(const Limits *limits, const BenchCase *item, const TrialResult *result) {
     printf("%10s %5.1f%% ", seconds_text(result->seconds).chars, 100 * result->spread);
-    if (item->multiplies)
-        printf("%9.1f ", result->cost.operations / result->seconds / 1e9);
+    if (result->work.operations > 0)
+        printf("%9.1f ", result->work.operations / result->seconds / 1e9);
     else
         printf("%9s ", "-");
-    printf("%7.1f ", result->cost.bytes / result->seconds / 1e9);
+    printf("%7.1f ", result->work.bytes / result->seconds / 1e9);
     Roofline reached = roofline(limits, item, result);
     if (reached.limit)
         printf("%5.0f%% %-6s", 100 * reached.share, reached.limit);
@@ -100,8 +100,8 @@ static json_t *case_json(const Limits *limits, const BenchCase *item, const Tria
         "supported", true,
         "seconds", result->seconds,
         "spread", result->spread,
-        "operations", measured(item->multiplies ? result->cost.operations : 0),
-        "bytes", result->cost.bytes,
+        "operations", measured(result->work.operations),
+        "bytes", result->work.bytes,
         "limit", reached.limit,
         "share", measured(reached.share));
     // clang-format on

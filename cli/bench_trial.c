@@ -170,10 +170,8 @@ bool trial_run(Backend *backend, const BenchCase *item, const TrialOptions *opti
     Trial trial = {{new_operand, add_kernel}, backend, .error = error};
     const Node *node = describe(&trial, item);
     bool measured = node && lower(&trial, node) && sample(&trial, options, result);
-    if (measured) {
-        Box whole = box_whole(&node->space);
-        result->cost = node_cost(node, &whole);
-    }
+    if (measured)
+        result->work = bench_case_work(item, node);
     for (int i = 0; i < trial.buffers.count; i++)
         backend->functions->free(backend, trial.buffers.items[i]);
     graph_release(&trial.graph);

@@ -16,7 +16,7 @@ typedef struct {
 typedef struct {
     double seconds; // the median
     double spread;  // the interquartile range over the median
-    Cost cost;
+    Cost work;
 } TrialResult;
 
 // Fails with ERROR_UNSUPPORTED if the device lacks a dtype that the case needs.

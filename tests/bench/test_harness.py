@@ -17,7 +17,7 @@ from bench.timing import QUICK, Contender, Effort, Timing, race
 from bench.workloads import Attention, Mlp, Product, Rowwise, cube
 
 FIVE_ROUNDS = Effort(shrink=1, least_rounds=5, race_seconds=0, sample_seconds=0)
-SETUP = dict.fromkeys(["processor", "cores", "instructions", "plait", *packages.PEERS], "x")
+SETUP = dict.fromkeys(["processor", "cores", "plait", *packages.PEERS], "x")
 
 
 def scripted(name, times, form="", log=None, result=None):
@@ -162,6 +162,13 @@ def test_a_foreign_file_is_refused(tmp_path, text):
     path.write_text(text)
     with pytest.raises(BenchError, match=r"results\.json"):
         Results.read(path)
+
+
+@pytest.mark.parametrize(
+    ("value", "at_most", "shown"), [(1.499, False, "1.49×"), (1.501, True, "1.51×"), (1.15, False, "1.15×")]
+)
+def test_a_near_miss_does_not_read_as_its_target(value, at_most, shown):
+    assert report.measured(row("a", value, at_most=at_most)) == shown
 
 
 def test_only_the_part_between_the_markers_is_rewritten(tmp_path):
