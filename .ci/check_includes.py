@@ -16,7 +16,18 @@ MAY_INCLUDE = {
     "worker": ["core", "proto", "backends", "collectives"],
     "coordinator": ["core", "files", "proto", "ops", "plan"],
     "client": ["core", "files", "proto", "ops"],
-    "cli": ["core", "files", "proto", "backends", "ops", "plan", "collectives", "worker", "coordinator", "client"],
+    "cli": [
+        "core",
+        "files",
+        "proto",
+        "backends",
+        "ops",
+        "plan",
+        "collectives",
+        "worker",
+        "coordinator",
+        "client",
+    ],
 }
 
 

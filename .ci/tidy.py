@@ -26,7 +26,9 @@ def complaints(database: str, file: str) -> str:
 
 
 def main(build: Path, only: list[str]) -> str:
-    chosen = {file: entry for file, entry in commands(build).items() if not only or any(p in file for p in only)}
+    chosen = {
+        file: entry for file, entry in commands(build).items() if not only or any(p in file for p in only)
+    }
     with tempfile.TemporaryDirectory() as database, ThreadPoolExecutor(os.cpu_count()) as pool:
         Path(database, "compile_commands.json").write_text(json.dumps(list(chosen.values())))
         return "".join(pool.map(lambda file: complaints(database, file), chosen))
