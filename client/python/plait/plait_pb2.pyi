@@ -164,6 +164,20 @@ class Node(_message.Message):
     outputs: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, Attribute]] = ...) -> None: ...
 
+class Origin(_message.Message):
+    __slots__ = ["connection", "recall_only", "resent", "session", "settled"]
+    CONNECTION_FIELD_NUMBER: _ClassVar[int]
+    RECALL_ONLY_FIELD_NUMBER: _ClassVar[int]
+    RESENT_FIELD_NUMBER: _ClassVar[int]
+    SESSION_FIELD_NUMBER: _ClassVar[int]
+    SETTLED_FIELD_NUMBER: _ClassVar[int]
+    connection: int
+    recall_only: bool
+    resent: bool
+    session: bytes
+    settled: int
+    def __init__(self, session: _Optional[bytes] = ..., connection: _Optional[int] = ..., settled: _Optional[int] = ..., resent: bool = ..., recall_only: bool = ...) -> None: ...
+
 class Output(_message.Message):
     __slots__ = ["file", "keep", "name"]
     FILE_FIELD_NUMBER: _ClassVar[int]
@@ -207,7 +221,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["allocations", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "seconds", "transport", "workers"]
+    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "seconds", "transport", "workers"]
     class CollectivesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -216,6 +230,7 @@ class Report(_message.Message):
         value: int
         def __init__(self, key: _Optional[str] = ..., value: _Optional[int] = ...) -> None: ...
     ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     BYTES_BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
     BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
     COLLECTIVES_FIELD_NUMBER: _ClassVar[int]
@@ -225,6 +240,7 @@ class Report(_message.Message):
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     allocations: int
+    attempts: int
     bytes_between_workers: int
     bytes_to_workers: int
     collectives: _containers.ScalarMap[str, int]
@@ -233,17 +249,19 @@ class Report(_message.Message):
     seconds: float
     transport: str
     workers: int
-    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ...) -> None: ...
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "ping", "prepare", "release", "run", "status", "version"]
+    __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "version"]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
     DELETE_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     LIST_FIELD_NUMBER: _ClassVar[int]
+    ORIGIN_FIELD_NUMBER: _ClassVar[int]
     PING_FIELD_NUMBER: _ClassVar[int]
+    PREPARE_AS_FIELD_NUMBER: _ClassVar[int]
     PREPARE_FIELD_NUMBER: _ClassVar[int]
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
@@ -255,13 +273,15 @@ class Request(_message.Message):
     delete: str
     id: int
     list: List
+    origin: Origin
     ping: Empty
     prepare: Job
+    prepare_as: int
     release: Release
     run: Run
     status: Empty
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., prepare_as: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
     __slots__ = ["explanation", "outputs", "report", "streamed", "updated"]
@@ -278,26 +298,29 @@ class Result(_message.Message):
     def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "explain", "function", "job"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
+    DEADLINE_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
+    deadline: float
     explain: bool
     function: int
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
+    __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_retried", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
     BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
     CLIENTS_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
     JOBS_DONE_FIELD_NUMBER: _ClassVar[int]
     JOBS_FAILED_FIELD_NUMBER: _ClassVar[int]
+    JOBS_RETRIED_FIELD_NUMBER: _ClassVar[int]
     JOBS_RUNNING_FIELD_NUMBER: _ClassVar[int]
     JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
@@ -309,13 +332,14 @@ class Status(_message.Message):
     epoch: int
     jobs_done: int
     jobs_failed: int
+    jobs_retried: int
     jobs_running: int
     jobs_waiting: int
     pid: int
     plans: int
     residents: int
     workers: _containers.RepeatedCompositeFieldContainer[WorkerStatus]
-    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ...) -> None: ...
+    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ..., jobs_retried: _Optional[int] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ["bytes_on_workers", "data", "dtype", "durable", "id", "lost", "name", "shape"]
