@@ -14,10 +14,11 @@ typedef struct {
 } Launch;
 
 static bool has_work(const Kernel *kernel) {
-    bool has_second_output = kernel->kind == KERNEL_ROWS || kernel->kind == KERNEL_ATTENTION;
-    const Operand *second = &kernel->operands[1];
-    return shape_count(&kernel->operands[0].layout.shape) > 0 ||
-           (has_second_output && operand_is_present(second) && shape_count(&second->layout.shape) > 0);
+    for (int i = 0; i < kernel_output_count(kernel->kind); i++) {
+        if (operand_is_present(&kernel->operands[i]) && shape_count(&kernel->operands[i].layout.shape) > 0)
+            return true;
+    }
+    return false;
 }
 
 // Puts the batch axes in the order in which the output lies in memory.
@@ -31,20 +32,28 @@ static void sort_batch_axes(Launch *launch) {
     }
 }
 
+static bool is_of_right_factor(const Launch *launch, const Layout *layout) {
+    const Operand *operands = launch->kernel.operands;
+    return layout == &operands[MATMUL_B].layout || layout == &operands[MATMUL_SCALES].layout ||
+           layout == &operands[MATMUL_ZERO_POINTS].layout;
+}
+
 // A batch of products that share their right operand is one taller product, if the strides allow.
 static void fold_batch_into_rows(Launch *launch) {
-    Layout *b = &launch->kernel.operands[MATMUL_B].layout;
-    while (launch->batch_axes > 0 && b->strides[launch->batch_axes - 1] == 0) {
+    while (launch->batch_axes > 0) {
         int batch = launch->batch_axes - 1;
         int64_t rows = launch->layouts[0]->shape.dims[batch + 1];
         for (int i = 0; i < launch->layout_count; i++) {
             const Layout *layout = launch->layouts[i];
-            if (layout != b && rows != 1 && layout->strides[batch] != layout->strides[batch + 1] * rows)
+            bool folds = is_of_right_factor(launch, layout)
+                             ? layout->strides[batch] == 0
+                             : rows == 1 || layout->strides[batch] == layout->strides[batch + 1] * rows;
+            if (!folds)
                 return;
         }
         for (int i = 0; i < launch->layout_count; i++) {
             Layout *layout = launch->layouts[i];
-            if (layout != b) {
+            if (!is_of_right_factor(launch, layout)) {
                 layout->shape.dims[batch + 1] *= layout->shape.dims[batch];
                 if (rows == 1)
                     layout->strides[batch + 1] = layout->strides[batch];
@@ -97,7 +106,7 @@ bool backend_launch(Backend *backend, const Kernel *kernel, Error *error) {
     launch.batch_axes = launch.layouts[0]->shape.rank - contract_own_axes(kernel->kind);
     sort_batch_axes(&launch);
     launch.batch_axes = layout_collapse(launch.layouts, launch.layout_count, launch.batch_axes);
-    if (kernel->kind == KERNEL_MATMUL)
+    if (kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_QUANTIZED_MATMUL)
         fold_batch_into_rows(&launch);
 
     Layout loops[KERNEL_MAX_OPERANDS] = {0};

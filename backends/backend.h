@@ -20,6 +20,7 @@ typedef struct {
     MemoryKind memory;
     DTypeSet dtypes;
     int threads;
+    bool quantizes; // it has the kernels from KERNEL_RANGE on
 } Capabilities;
 
 // A backend may put this at the start of a larger struct. Host and CUDA addresses are aligned to 64 bytes.

@@ -78,7 +78,9 @@ static bool matmul_holds(const Kernel *kernel) {
     return is_float(out) && is_float(a) && back(a, 2) == m &&
            is_float_matrix(&kernel->operands[MATMUL_B], back(a, 1), n) &&
            (!operand_is_present(bias) || is_float_matrix(bias, m, n)) && kernel->matmul.precision >= 0 &&
-           kernel->matmul.precision < PRECISION_COUNT;
+           kernel->matmul.precision < PRECISION_INT8 &&
+           !operand_is_present(&kernel->operands[MATMUL_SCALES]) &&
+           !operand_is_present(&kernel->operands[MATMUL_ZERO_POINTS]);
 }
 
 static bool attention_holds(const Kernel *kernel) {
@@ -131,14 +133,97 @@ static bool rope_holds(const Kernel *kernel) {
            back(positions, 1) == 1 && pairs_fit;
 }
 
+static bool is_contiguous(const Operand *operand) {
+    const Layout *layout = &operand->layout;
+    return back(operand, 1) <= 1 || layout->strides[layout->shape.rank - 1] == 1 ||
+           shape_count(&layout->shape) == 0;
+}
+
+static bool is_part(const Operand *operand, DType dtype, int64_t size) {
+    return operand->dtype == dtype && back(operand, 1) == size && is_contiguous(operand);
+}
+
+// The zero points are the operand after the scales.
+static bool is_quantized_row(const Operand *codes, const Operand *scales, int64_t scheme, int64_t block,
+                             int64_t size) {
+    if (!scheme_is_valid(scheme) || block < 1 || block > TENSOR_MAX_BYTES || size < 0 ||
+        size > TENSOR_MAX_BYTES)
+        return false;
+    const SchemeTraits *traits = scheme_traits((Scheme)scheme);
+    int64_t blocks = divide_up(size, block);
+    return is_part(codes, traits->dtype, scheme_elements(traits, size)) &&
+           is_part(scales, DTYPE_F32, blocks) &&
+           (traits->is_asymmetric ? is_part(scales + 1, DTYPE_F32, blocks) : !operand_is_present(scales + 1));
+}
+
+static bool is_narrow_float(const Operand *operand) {
+    return is_float(operand) && operand->dtype != DTYPE_F64;
+}
+
+static bool is_range(const Operand *operand) {
+    return operand->dtype == DTYPE_F32 && back(operand, 1) == 2;
+}
+
+static bool range_holds(const Kernel *kernel) {
+    return scheme_is_valid(kernel->quantize.scheme) && is_range(&kernel->operands[RANGE_OUT]) &&
+           is_narrow_float(&kernel->operands[RANGE_X]);
+}
+
+static bool quantize_holds(const Kernel *kernel) {
+    const Operand *x = &kernel->operands[QUANTIZE_X];
+    const Operand *range = &kernel->operands[QUANTIZE_RANGE];
+    return is_narrow_float(x) && (!operand_is_present(range) || is_range(range)) &&
+           is_quantized_row(&kernel->operands[QUANTIZE_CODES], &kernel->operands[QUANTIZE_SCALES],
+                            kernel->quantize.scheme, kernel->quantize.block, back(x, 1));
+}
+
+static bool dequantize_holds(const Kernel *kernel) {
+    const Operand *out = &kernel->operands[DEQUANTIZE_OUT];
+    const Operand *indices = &kernel->operands[DEQUANTIZE_INDICES];
+    const QuantizeParameters *given = &kernel->quantize;
+    bool out_fits = operand_is_present(indices)
+                        ? dtype_is_integer(indices->dtype) && back(indices, 1) == back(out, 1)
+                        : back(out, 1) == given->size;
+    return is_narrow_float(out) && is_contiguous(out) && out_fits &&
+           is_quantized_row(&kernel->operands[DEQUANTIZE_CODES], &kernel->operands[DEQUANTIZE_SCALES],
+                            given->scheme, given->block, given->size);
+}
+
+static bool quantized_matmul_holds(const Kernel *kernel) {
+    const Operand *operands = kernel->operands;
+    const QuantizedMatmulParameters *given = &kernel->quantized_matmul;
+    const Operand *a = &operands[MATMUL_A];
+    const Operand *bias = &operands[MATMUL_BIAS];
+    int64_t m = back(&operands[MATMUL_OUT], 2);
+    int64_t n = back(&operands[MATMUL_OUT], 1);
+    if (!is_narrow_float(&operands[MATMUL_OUT]) || !is_narrow_float(a) || back(a, 2) != m ||
+        (operand_is_present(bias) && (!is_narrow_float(bias) || !is_float_matrix(bias, m, n))))
+        return false;
+    if (!is_quantized_row(&operands[MATMUL_B], &operands[MATMUL_SCALES], given->scheme, given->block,
+                          given->transposed ? back(a, 1) : n))
+        return false;
+    int64_t rows = given->transposed ? n : back(a, 1);
+    const Operand *zero_points = &operands[MATMUL_ZERO_POINTS];
+    return back(&operands[MATMUL_B], 2) == rows && back(&operands[MATMUL_SCALES], 2) == rows &&
+           (!operand_is_present(zero_points) || back(zero_points, 2) == rows) && given->precision >= 0 &&
+           given->precision < PRECISION_COUNT && given->dtype >= DTYPE_F32 && given->dtype <= DTYPE_BF16;
+}
+
 static const struct {
     const char *name;
     int own_axes;
     bool (*holds)(const Kernel *kernel);
 } contracts[KERNEL_KIND_COUNT] = {
-    [KERNEL_MAP] = {"map", 0, map_holds},          [KERNEL_ROWS] = {"rows", 1, rows_holds},
-    [KERNEL_MATMUL] = {"matmul", 2, matmul_holds}, [KERNEL_ATTENTION] = {"attention", 3, attention_holds},
-    [KERNEL_GATHER] = {"gather", 1, gather_holds}, [KERNEL_ROPE] = {"rope", 1, rope_holds},
+    [KERNEL_MAP] = {"map", 0, map_holds},
+    [KERNEL_ROWS] = {"rows", 1, rows_holds},
+    [KERNEL_MATMUL] = {"matmul", 2, matmul_holds},
+    [KERNEL_ATTENTION] = {"attention", 3, attention_holds},
+    [KERNEL_GATHER] = {"gather", 1, gather_holds},
+    [KERNEL_ROPE] = {"rope", 1, rope_holds},
+    [KERNEL_RANGE] = {"range", 1, range_holds},
+    [KERNEL_QUANTIZE] = {"quantize", 1, quantize_holds},
+    [KERNEL_DEQUANTIZE] = {"dequantize", 1, dequantize_holds},
+    [KERNEL_QUANTIZED_MATMUL] = {"quantized matmul", 2, quantized_matmul_holds},
 };
 
 int contract_own_axes(KernelKind kind) {
@@ -165,6 +250,8 @@ static bool check_operand(const Operand *operand, const Shape *output, int batch
 bool contract_check(const Kernel *kernel, const Capabilities *capabilities, Error *error) {
     if ((unsigned)kernel->kind >= KERNEL_KIND_COUNT)
         return FAIL(error, ERROR_UNSUPPORTED, "unknown kind of kernel %d", (int)kernel->kind);
+    if (kernel->kind >= KERNEL_RANGE && !capabilities->quantizes)
+        return FAIL(error, ERROR_UNSUPPORTED, "the %s backend has no quantization", capabilities->backend);
     const char *name = contracts[kernel->kind].name;
     const Shape *output = &kernel->operands[0].layout.shape;
     int batch_axes = output->rank - contracts[kernel->kind].own_axes;

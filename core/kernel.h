@@ -9,6 +9,7 @@
 #pragma once
 
 #include "core/layout.h"
+#include "core/scheme.h"
 
 typedef struct Buffer Buffer;
 
@@ -26,6 +27,10 @@ typedef enum {
     KERNEL_ATTENTION,
     KERNEL_GATHER,
     KERNEL_ROPE,
+    KERNEL_RANGE, // this and those below need a backend that `quantizes`
+    KERNEL_QUANTIZE,
+    KERNEL_DEQUANTIZE,
+    KERNEL_QUANTIZED_MATMUL,
     KERNEL_KIND_COUNT,
 } KernelKind;
 
@@ -95,7 +100,9 @@ enum {
     MATMUL_OUT,
     MATMUL_A,
     MATMUL_B,
-    MATMUL_BIAS
+    MATMUL_BIAS,
+    MATMUL_SCALES, // these two only in a quantized matmul
+    MATMUL_ZERO_POINTS
 };
 
 // The lowest precision that f32 inputs may be rounded to. A backend is free to keep more.
@@ -104,6 +111,7 @@ typedef enum {
     PRECISION_TF32,
     PRECISION_BF16,
     PRECISION_F16,
+    PRECISION_INT8, // only in a quantized matmul
     PRECISION_COUNT,
 } Precision;
 
@@ -165,6 +173,71 @@ typedef struct {
     int64_t interleaved; // pair i is features (2i, 2i + 1) if nonzero, else (i, n + i)
 } RopeParameters;
 
+// The kernels of quantization. core/scheme.h says what codes mean. A quantized row of n values is three
+// operands, each contiguous along its last axis: codes[..., scheme_elements(n)] of the scheme's dtype,
+// f32 scales[..., ceil(n / block)] and, only in an asymmetric scheme, f32 zero_points of that shape. The
+// block is any positive number. Bits past a row's last code are written as zeros, and ignored when read. No
+// operand of these kernels is f64.
+
+// Range: the f32 out[..., 2] = (low, high) of the floats x[..., n]: their least and their greatest, or in the
+// binary scheme minus and plus the mean of their magnitudes. Zeros if n is 0, and undefined unless x is
+// finite.
+enum {
+    RANGE_OUT,
+    RANGE_X
+};
+
+// Quantize: the floats x[..., n] become a quantized row. A block's (low, high) is its range as above, or the
+// f32 range[..., 2] if that is given. With `largest` the greater of their magnitudes, and rounding to nearest
+// even:
+//
+//     symmetric   scale = max(largest / highest, FLT_MIN)
+//     asymmetric  scale = max((high / 2 - low / 2) / ((highest - lowest) / 2), largest * 2^-22, FLT_MIN)
+//                 zero point = lowest - round(low / scale)
+//     both        code = clamp(round(x / scale) + zero point, lowest, highest)
+//     binary      scale = high, and code = x >= 0
+//
+// NaN or infinity in x fails as invalid, in those words, at launch or at the next wait.
+enum {
+    QUANTIZE_CODES,
+    QUANTIZE_SCALES,
+    QUANTIZE_ZERO_POINTS,
+    QUANTIZE_X,
+    QUANTIZE_RANGE
+};
+
+// Dequantize: the float out[..., n], contiguous along that axis, has the values of a quantized row of `size`,
+// held to the finite range of its dtype. With the integer indices[..., n] it has those at the indices, which
+// count and fail as a gather's do; without them n = size.
+enum {
+    DEQUANTIZE_OUT,
+    DEQUANTIZE_CODES,
+    DEQUANTIZE_SCALES,
+    DEQUANTIZE_ZERO_POINTS,
+    DEQUANTIZE_INDICES
+};
+
+// Of those three. A range has only the scheme, and only dequantize has the size.
+typedef struct {
+    int64_t scheme; // a Scheme
+    int64_t block;
+    int64_t size;
+} QuantizeParameters;
+
+// Quantized matmul: a matmul whose b is k quantized rows of n values or, if `transposed`, n rows of k. The
+// codes are MATMUL_B. No copy of all the values may be made.
+//
+// PRECISION_INT8 lets each element of a move by 1/254 of the largest magnitude in its row; if a row has NaN
+// or infinity, its results are any that are not finite. The other precisions apply to a and to the values.
+typedef struct {
+    double alpha;
+    int64_t precision; // a Precision
+    int64_t scheme;    // a Scheme
+    int64_t block;
+    int64_t transposed;
+    int64_t dtype; // f32, f16 or bf16: a backend may round the values to it
+} QuantizedMatmulParameters;
+
 enum {
     KERNEL_MAX_OPERANDS = 6,
     KERNEL_PARAMETER_WORDS = 6,
@@ -182,9 +255,18 @@ typedef struct {
         AttentionParameters attention;
         GatherParameters gather;
         RopeParameters rope;
+        QuantizeParameters quantize;
+        QuantizedMatmulParameters quantized_matmul;
     };
 } Kernel;
 
 static inline bool operand_is_present(const Operand *operand) {
     return operand->dtype != DTYPE_NONE;
+}
+
+// How many of its first operands are outputs, if they are present.
+static inline int kernel_output_count(KernelKind kind) {
+    if (kind == KERNEL_QUANTIZE)
+        return 3;
+    return kind == KERNEL_ROWS || kind == KERNEL_ATTENTION ? 2 : 1;
 }

@@ -17,9 +17,16 @@ typedef struct {
 
 static bool cpu_launch(Backend *backend, const Kernel *kernel, Error *error) {
     static bool (*const launchers[KERNEL_KIND_COUNT])(Launch * launch, Error * error) = {
-        [KERNEL_MAP] = launch_map,       [KERNEL_ROWS] = launch_rows,
-        [KERNEL_MATMUL] = launch_matmul, [KERNEL_ATTENTION] = launch_attention,
-        [KERNEL_GATHER] = launch_gather, [KERNEL_ROPE] = launch_rope,
+        [KERNEL_MAP] = launch_map,
+        [KERNEL_ROWS] = launch_rows,
+        [KERNEL_MATMUL] = launch_matmul,
+        [KERNEL_ATTENTION] = launch_attention,
+        [KERNEL_GATHER] = launch_gather,
+        [KERNEL_ROPE] = launch_rope,
+        [KERNEL_RANGE] = launch_range,
+        [KERNEL_QUANTIZE] = launch_quantize,
+        [KERNEL_DEQUANTIZE] = launch_dequantize,
+        [KERNEL_QUANTIZED_MATMUL] = launch_quantized_matmul,
     };
     Cpu *cpu = (Cpu *)backend;
     Launch launch = {kernel,
@@ -110,7 +117,8 @@ static Backend *cpu_open(const BackendOptions *options, Error *error) {
         return NULL;
     }
     Capabilities *capabilities = &cpu->backend.capabilities;
-    *capabilities = (Capabilities){"cpu", .memory = MEMORY_HOST, .dtypes = DTYPE_SET_ALL, .threads = count};
+    *capabilities = (Capabilities){"cpu", .memory = MEMORY_HOST, .dtypes = DTYPE_SET_ALL, .threads = count,
+                                   .quantizes = true};
     (void)snprintf(capabilities->name, sizeof capabilities->name, "%.100s (%s)", processor_name().chars,
                    isa->name);
     return &cpu->backend;

@@ -22,6 +22,10 @@ MUST_CHECK bool launch_matmul(Launch *launch, Error *error);
 MUST_CHECK bool launch_attention(Launch *launch, Error *error);
 MUST_CHECK bool launch_gather(Launch *launch, Error *error);
 MUST_CHECK bool launch_rope(Launch *launch, Error *error);
+MUST_CHECK bool launch_range(Launch *launch, Error *error);
+MUST_CHECK bool launch_quantize(Launch *launch, Error *error);
+MUST_CHECK bool launch_dequantize(Launch *launch, Error *error);
+MUST_CHECK bool launch_quantized_matmul(Launch *launch, Error *error);
 
 // The four axes of a launch, cut into blocks. The last axis varies fastest among them.
 typedef struct {

@@ -13,6 +13,10 @@ static const char *const operand_names[KERNEL_KIND_COUNT][KERNEL_MAX_OPERANDS] =
     [KERNEL_ATTENTION] = {"out", "lse", "q", "k", "v", "mask"},
     [KERNEL_GATHER] = {"out", "table", "indices"},
     [KERNEL_ROPE] = {"out", "x", "positions", "frequencies"},
+    [KERNEL_RANGE] = {"out", "x"},
+    [KERNEL_QUANTIZE] = {"codes", "scales", "zero_points", "x", "range"},
+    [KERNEL_DEQUANTIZE] = {"out", "codes", "scales", "zero_points", "indices"},
+    [KERNEL_QUANTIZED_MATMUL] = {"out", "a", "codes", "bias", "scales", "zero_points"},
 };
 
 static const char *const map_names[MAP_FUNCTION_COUNT] = {
@@ -28,6 +32,7 @@ static const char *name_of(const char *const *names, int64_t count, int64_t func
 
 static void describe_parameters(const Kernel *kernel) {
     const AttentionParameters *attention = &kernel->attention;
+    const QuantizedMatmulParameters *product = &kernel->quantized_matmul;
     switch (kernel->kind) {
     case KERNEL_MAP:
         printf("map %s\n", name_of(map_names, MAP_FUNCTION_COUNT, kernel->map.function));
@@ -49,8 +54,19 @@ static void describe_parameters(const Kernel *kernel) {
         printf("gather, origin %" PRId64 ", total %" PRId64 "\n", kernel->gather.origin,
                kernel->gather.total);
         break;
-    default:
+    case KERNEL_ROPE:
         printf("rope, base %g, interleaved %" PRId64 "\n", kernel->rope.base, kernel->rope.interleaved);
+        break;
+    case KERNEL_QUANTIZED_MATMUL:
+        printf("quantized matmul, %s, block %" PRId64 ", transposed %" PRId64
+               ", values as %s, alpha %g, precision %" PRId64 "\n",
+               name_of(scheme_names, SCHEME_COUNT, product->scheme), product->block, product->transposed,
+               dtype_name((DType)product->dtype), product->alpha, product->precision);
+        break;
+    default:
+        printf("%s, block %" PRId64 ", size %" PRId64 "\n",
+               name_of(scheme_names, SCHEME_COUNT, kernel->quantize.scheme), kernel->quantize.block,
+               kernel->quantize.size);
     }
 }
 

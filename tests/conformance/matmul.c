@@ -76,7 +76,7 @@ static void finish_product(Trial *trial, const Product *product, Style style) {
     Random *random = &trial->random;
     MatmulParameters *parameters = &trial->kernel.matmul;
     parameters->alpha = RANDOM_OF(random, alphas);
-    parameters->precision = random_one_in(random, 6) ? random_between(random, 1, PRECISION_COUNT - 1) : 0;
+    parameters->precision = random_one_in(random, 6) ? random_between(random, 1, PRECISION_F16) : 0;
     Shape shape = matrices(product, product->m, product->n);
     // Partial sums of halves are f32.
     DType out = random_one_in(random, 4) ? dtype_accumulator(product->dtype) : product->dtype;

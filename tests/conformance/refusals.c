@@ -50,6 +50,13 @@ static void break_map(Trial *trial) {
     }
 }
 
+static void add_dequantize(Trial *trial, Scheme scheme, int64_t codes, int64_t scales) {
+    trial->kernel = (Kernel){.kind = KERNEL_DEQUANTIZE, .quantize = {scheme, .block = 32, .size = 41}};
+    add(trial, DEQUANTIZE_OUT, DTYPE_F32, (Shape){1, {41}});
+    add(trial, DEQUANTIZE_CODES, DTYPE_U8, (Shape){1, {codes}});
+    add(trial, DEQUANTIZE_SCALES, DTYPE_F32, (Shape){1, {scales}});
+}
+
 static void break_kernel(Trial *trial) {
     switch (trial->index) {
     case 7: // k > n
@@ -86,6 +93,19 @@ static void break_kernel(Trial *trial) {
         add(trial, ROPE_OUT, DTYPE_F32, (Shape){1, {5}});
         add(trial, ROPE_X, DTYPE_F32, (Shape){1, {5}});
         add(trial, ROPE_POSITIONS, DTYPE_I32, (Shape){1, {1}});
+        break;
+    case 14: // no byte for the last code
+        add_dequantize(trial, SCHEME_INT4, 20, 2);
+        break;
+    case 15: // no scale for the short block
+        add_dequantize(trial, SCHEME_INT4, 21, 1);
+        break;
+    case 16: // no zero points
+        add_dequantize(trial, SCHEME_UINT4, 21, 2);
+        break;
+    case 17:
+        add_dequantize(trial, SCHEME_INT4, 21, 2);
+        trial->kernel.quantize.block = 0;
         break;
     default:
         break_map(trial);

@@ -32,6 +32,15 @@ void attention_band_case(Trial *trial);
 void gather_case(Trial *trial);
 void gather_failure_case(Trial *trial);
 void rope_case(Trial *trial);
+void quantize_range_case(Trial *trial);
+void quantize_case(Trial *trial);
+void quantize_ties_case(Trial *trial);
+void quantize_failure_case(Trial *trial);
+void dequantize_case(Trial *trial);
+void dequantize_indices_case(Trial *trial);
+void quantized_matmul_case(Trial *trial);
+void quantized_dense_case(Trial *trial);
+void quantized_skinny_case(Trial *trial);
 void known_case(Trial *trial);
 void refusal_case(Trial *trial);
 void large_case(Trial *trial);
@@ -45,7 +54,8 @@ enum {
     BAND_DIAGONALS = BAND_QUERIES + BAND_KEYS + 3,
     BAND_CASES = BAND_DIAGONALS * (BAND_KEYS + 2),
     KNOWN_CASES = 7,
-    REFUSAL_CASES = 14,
+    REFUSAL_CASES = 18,
+    TIE_CASES = SCHEME_BINARY - 1,
     LARGE_CASES = 19,
     HUGE_CASES = 9,
 };

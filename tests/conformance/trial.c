@@ -45,8 +45,7 @@ bool trial_check(Trial *trial, bool succeeded, const Error *error) {
 }
 
 static bool is_output(const Trial *trial, int operand) {
-    KernelKind kind = trial->kernel.kind;
-    return operand == 0 || (operand == 1 && (kind == KERNEL_ROWS || kind == KERNEL_ATTENTION));
+    return operand < kernel_output_count(trial->kernel.kind);
 }
 
 // One past the highest element.
@@ -182,7 +181,9 @@ static bool read_back(Trial *trial, int operand) {
     return read;
 }
 
-static bool has_dtypes(const Trial *trial) {
+static bool is_supported(const Trial *trial) {
+    if (trial->kernel.kind >= KERNEL_RANGE && !trial->backend->capabilities.quantizes)
+        return false;
     for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
         const Operand *operand = &trial->kernel.operands[i];
         if (operand_is_present(operand) && !(trial->backend->capabilities.dtypes >> operand->dtype & 1))
@@ -192,7 +193,7 @@ static bool has_dtypes(const Trial *trial) {
 }
 
 bool trial_run(Trial *trial) {
-    if (!has_dtypes(trial)) {
+    if (!is_supported(trial)) {
         trial_run_failing(trial, ERROR_UNSUPPORTED);
         return false;
     }
@@ -209,7 +210,7 @@ bool trial_run(Trial *trial) {
 
 void trial_run_failing(Trial *trial, ErrorCode code) {
     Error error = {0};
-    code = has_dtypes(trial) ? code : ERROR_UNSUPPORTED;
+    code = is_supported(trial) ? code : ERROR_UNSUPPORTED;
     if (trial_launch(trial, &error) && trial->backend->functions->wait(trial->backend, &error))
         trial_fail(trial, "it ran, but should fail as %s", error_code_name(code));
     else if (error.code != code || !error.message[0])

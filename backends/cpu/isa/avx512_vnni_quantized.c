@@ -1,0 +1,7 @@
+#ifdef __x86_64__
+#define REAL_BITS 32
+#define KERNELS quantized_avx512_vnni
+#include "backends/cpu/vector/bytes_avx512.h"
+
+#include "backends/cpu/quantized/table.h"
+#endif

@@ -1,0 +1,99 @@
+// Dequantizing whole rows, or the positions that indices name.
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+
+#include "backends/cpu/elements.h"
+#include "backends/cpu/quantized/kernels.h"
+
+enum {
+    CHUNK = 2048 // floats in an item
+};
+
+typedef struct {
+    const Launch *launch;
+    const QuantizedKernels *kernels;
+    const QuantizeParameters *given;
+    Grid grid;
+    float limit;
+} Dequantizer;
+
+static float largest_finite(DType dtype) {
+    if (dtype == DTYPE_F16)
+        return 65504;
+    return dtype == DTYPE_BF16 ? 0x1.fep127F : FLT_MAX;
+}
+
+// Negative if the index is out of range.
+static int64_t resolve(const void *at, DType dtype, int64_t size) {
+    int64_t index = (int64_t)element_load_integer(at, dtype);
+    if (index < 0 && dtype != DTYPE_U64)
+        index += size;
+    return index < size ? index : -1;
+}
+
+static void decode_chosen(const Dequantizer *all, const Block *block, const Decoding *decoding) {
+    Matrix indices = view_block(&all->launch->views[DEQUANTIZE_INDICES], block);
+    for (int64_t row = 0; row < block->rows; row++) {
+        for (int64_t column = 0; column < block->columns; column++) {
+            int64_t position =
+                resolve(matrix_element(&indices, row, column), indices.dtype, all->given->size);
+            float value = coded_value(&decoding->from, row, position);
+            decoding->out[row * decoding->out_stride + column] =
+                fabsf(value) > all->limit ? copysignf(all->limit, value) : value;
+        }
+    }
+}
+
+static void dequantize_item(void *context, int64_t item, char *scratch) {
+    const Dequantizer *all = context;
+    const View *views = all->launch->views;
+    Block block = grid_block(&all->grid, item);
+    Matrix out = view_block(&views[DEQUANTIZE_OUT], &block);
+    Matrix staged = stage_results(all->launch->kernels, out, block.columns, scratch);
+    CodedRows rows = coded_rows(scheme_traits((Scheme)all->given->scheme), all->given->block,
+                                &views[DEQUANTIZE_CODES], &views[DEQUANTIZE_SCALES], block.batch);
+    Decoding decoding = {coded_rows_from(rows, block.row), block.rows,        block.column, block.columns,
+                         (float *)staged.address,          staged.row_stride, all->limit};
+    if (views[DEQUANTIZE_INDICES].dtype == DTYPE_NONE)
+        all->kernels->decode(&decoding);
+    else
+        decode_chosen(all, &block, &decoding);
+    finish_results(all->launch->kernels, out, staged, block.rows, block.columns);
+}
+
+// Each index is checked once, however often it is repeated.
+static bool check_indices(View indices, int64_t size, Error *error) {
+    for (int axis = 0; axis < LAUNCH_RANK; axis++)
+        indices.dims[axis] = indices.strides[axis] == 0 ? 1 : indices.dims[axis];
+    Grid grid = grid_of(indices.dims, 1, indices.dims[3]);
+    for (int64_t row = 0; row < grid_count(&grid); row++) {
+        Block block = grid_block(&grid, row);
+        Matrix run = view_block(&indices, &block);
+        for (int64_t column = 0; column < block.columns; column++) {
+            const void *at = matrix_element(&run, 0, column);
+            if (resolve(at, run.dtype, size) >= 0)
+                continue;
+            uint64_t bits = element_load_integer(at, run.dtype);
+            bool negative = run.dtype != DTYPE_U64 && (int64_t)bits < 0;
+            return FAIL(error, ERROR_INVALID,
+                        "index %s%" PRIu64 " is out of range for an axis of size %" PRId64,
+                        negative ? "-" : "", negative ? -bits : bits, size);
+        }
+    }
+    return true;
+}
+
+bool launch_dequantize(Launch *launch, Error *error) {
+    const View *out = &launch->views[DEQUANTIZE_OUT];
+    const View *indices = &launch->views[DEQUANTIZE_INDICES];
+    bool has_indices = indices->dtype != DTYPE_NONE;
+    if (has_indices && !check_indices(*indices, launch->kernel->quantize.size, error))
+        return false;
+    Dequantizer all = {launch, quantized_kernels(launch->isa), &launch->kernel->quantize,
+                       grid_of(out->dims, CHUNK / out->dims[3], CHUNK), largest_finite(out->dtype)};
+    double elements = (double)(all.grid.rows * all.grid.columns);
+    Work work = {dequantize_item, &all, grid_count(&all.grid), elements * (has_indices ? 30 : 1) + 100};
+    work_reserve(&work, CHUNK, sizeof(float));
+    return threads_run(launch->threads, &work, error);
+}

@@ -1,0 +1,254 @@
+// One row times quantized rows, over the vectors of the including file.
+//
+// A span is one vector of codes, as they lie. Each of its lanes is a word of neighbouring codes with one
+// scale. The row is first rearranged to match, so that codes never have to change lanes.
+#pragma once
+
+#include "backends/cpu/quantized/decode.h"
+#include "backends/cpu/quantized/encode.h"
+
+enum {
+    DOT_COLUMNS = 4,
+    DOT_AHEAD = 1024, // bytes
+};
+
+typedef enum {
+    DOT_WIDENED,  // in f32: int8, of which each span lies in one block
+    DOT_SHIFTED,  // in f32: any symmetric scheme but the binary one
+    DOT_CENTERED, // in f32: any scheme
+    DOT_BYTES,    // in integers
+    DOT_NIBBLES,
+} DotMethod;
+
+// What the row has for one span.
+typedef struct {
+    Mask blocks; // of each lane, from the one in which the product starts
+    // In f32, the factors of each code of the words, or the row as it is for DOT_WIDENED. In integers, the
+    // lanes' scales, the sums of their bytes, and the bytes for the low nibbles, or whole bytes, and for the
+    // high ones.
+    Vector parts[];
+} Span;
+
+enum {
+    PART_SCALES,
+    PART_SUMS,
+    PART_LOW,
+    PART_HIGH,
+    INTEGER_PARTS
+};
+
+typedef struct {
+    const CodedDot *dot;
+    int bits;
+    int64_t per_word;
+    int64_t span_size; // in scratch, in bytes
+    int64_t bytes;     // of a row's codes
+    int64_t blocks;    // that those lie in
+    bool has_one_block_per_span;
+    Word flip;        // makes the codes signed, or unsigned for DOT_NIBBLES
+    float zero_point; // of such codes, added to that of their block
+    float factor;
+} DotPlan;
+
+// Quantizes each lane's factors with a scale of its own.
+static void round_factors(const Vector *factors, int64_t per_word, Span *span) {
+    Vector largest = {0};
+    Vector poison = {0};
+    for (int64_t i = 0; i < per_word; i++) {
+        largest = vector_max(vector_abs(factors[i]), largest);
+        poison += factors[i] * 0;
+    }
+    Vector scales = vector_max(largest / 127, vector_splat(FLT_MIN));
+    Vector sums = {0};
+    Words bytes[2] = {{0}, {0}};
+    for (int64_t i = 0, groups = per_word / 4; i < per_word; i++) {
+        Vector shifted = factors[i] / scales + rounder;
+        sums += shifted - rounder;
+        bytes[i % groups] |= ((Words)shifted & 0xff) << (int)(i / groups * 8);
+    }
+    span->parts[PART_SCALES] = scales + poison;
+    span->parts[PART_SUMS] = sums;
+    span->parts[PART_LOW] = (Vector)bytes[0];
+    span->parts[PART_HIGH] = (Vector)bytes[1];
+}
+
+static void prepare_spans(const DotPlan *plan, DotMethod method) {
+    const CodedDot *dot = plan->dot;
+    int64_t per_word = plan->per_word;
+    int64_t block = 0;
+    int64_t block_end = dot->b.block - dot->start % dot->b.block;
+    char *address = dot->scratch;
+    for (int64_t first = 0; first < dot->depth; first += LANES * per_word, address += plan->span_size) {
+        Span *span = (Span *)address;
+        Vector staged[8];
+        float *factors = (float *)(dot->in_integers ? staged : span->parts);
+        for (int64_t lane = 0; lane < LANES; lane++) {
+            int64_t position = first + lane * per_word;
+            if (position >= block_end && position < dot->depth) {
+                block++;
+                block_end += dot->b.block;
+            }
+            span->blocks[lane] = (SignedWord)block;
+            for (int64_t i = 0; i < per_word; i++)
+                factors[method == DOT_WIDENED ? lane * per_word + i : i * LANES + lane] =
+                    position + i < dot->depth ? dot->a[position + i] : 0;
+        }
+        if (dot->in_integers)
+            round_factors(staged, per_word, span);
+    }
+}
+
+typedef struct {
+    const char *codes[DOT_COLUMNS];
+    const float *scales[DOT_COLUMNS];
+    const float *zero_points[DOT_COLUMNS]; // null in a symmetric scheme
+} DotColumns;
+
+// For each lane, its block's scale or zero point.
+INLINE Vector load_by_block(const DotPlan *plan, const Span *span, const float *values) {
+    int64_t first = span->blocks[0];
+    if (plan->has_one_block_per_span)
+        return vector_splat(values[first]);
+    return vector_permute(vector_load(values + first, plan->blocks - first), span->blocks - span->blocks[0]);
+}
+
+INLINE Vector multiply_widened(const Span *span, const char *codes) {
+    Vector sums = __builtin_convertvector(vector_load_i8(codes), Vector) * span->parts[0];
+    UNROLL
+    for (int i = 1; i < 4; i++)
+        sums = vector_fma(__builtin_convertvector(vector_load_i8(codes + i * LANES), Vector), span->parts[i],
+                          sums);
+    return sums;
+}
+
+// Takes the codes off the top of the words.
+INLINE void multiply_shifted(const DotPlan *plan, const Span *span, Words *words, const Vector *zero_points,
+                             Vector *sums) {
+    const Mask bits = (Mask){0} + plan->bits;
+    for (int64_t i = plan->per_word - 1; i >= 0; i--) {
+        UNROLL
+        for (int column = 0; column < DOT_COLUMNS; column++) {
+            Vector codes = __builtin_convertvector((Mask)words[column] >> (32 - bits), Vector);
+            words[column] <<= (Words)bits;
+            sums[column] =
+                vector_fma(zero_points ? codes - zero_points[column] : codes, span->parts[i], sums[column]);
+        }
+    }
+}
+
+INLINE Vector multiply_integers(const Span *span, Words words, DotMethod method) {
+    Words low = (Words)span->parts[PART_LOW];
+    Mask sums = method == DOT_BYTES ? words_dot(words, low)
+                                    : words_dot_nibbles(words & 0x0f0f0f0f, low, words >> 4 & 0x0f0f0f0f,
+                                                        (Words)span->parts[PART_HIGH]);
+    return __builtin_convertvector(sums, Vector);
+}
+
+// `left` counts the bytes from `at` on.
+INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span *span, int64_t at,
+                     int64_t left, DotMethod method, Vector *totals) {
+    Words words[DOT_COLUMNS];
+    Vector zero_points[DOT_COLUMNS];
+    Vector sums[DOT_COLUMNS];
+    UNROLL
+    for (int i = 0; i < DOT_COLUMNS; i++) {
+        const char *codes = columns->codes[i] + at;
+        __builtin_prefetch(codes + DOT_AHEAD);
+        Vector loaded;
+        if (left >= VECTOR_BYTES)
+            memcpy(&loaded, codes, sizeof loaded);
+        else
+            loaded = vector_load_bytes(codes, left);
+        words[i] = (Words)loaded ^ plan->flip;
+        zero_points[i] = vector_splat(plan->zero_point);
+        if (method >= DOT_CENTERED && columns->zero_points[0])
+            zero_points[i] += load_by_block(plan, span, columns->zero_points[i]);
+        sums[i] = vector_splat(0);
+        if (method == DOT_WIDENED)
+            sums[i] = multiply_widened(span, left >= VECTOR_BYTES ? codes : (const char *)&loaded);
+        else if (method >= DOT_BYTES)
+            sums[i] = vector_fma(-zero_points[i], span->parts[PART_SUMS],
+                                 multiply_integers(span, words[i], method)) *
+                      span->parts[PART_SCALES];
+    }
+    if (method == DOT_SHIFTED || method == DOT_CENTERED)
+        multiply_shifted(plan, span, words, method == DOT_CENTERED ? zero_points : NULL, sums);
+    UNROLL
+    for (int i = 0; i < DOT_COLUMNS; i++)
+        totals[i] = vector_fma(sums[i], load_by_block(plan, span, columns->scales[i]), totals[i]);
+}
+
+// The columns of a tile lie far apart, so that each stream of memory runs on from one tile to the next. Past
+// the end the last column is repeated, and the repeats are not stored.
+INLINE void dot_as(const DotPlan *given, DotMethod method) {
+    const DotPlan plan = *given;
+    const CodedDot *dot = plan.dot;
+    int64_t first_block = dot->start / dot->b.block;
+    int64_t tiles = divide_up(dot->columns, DOT_COLUMNS);
+    for (int64_t tile = 0; tile < tiles; tile++) {
+        DotColumns columns;
+        Vector totals[DOT_COLUMNS];
+        UNROLL
+        for (int i = 0; i < DOT_COLUMNS; i++) {
+            int64_t column = min_i64(tile + i * tiles, dot->columns - 1);
+            columns.codes[i] = matrix_element(&dot->b.codes, column, 0) + dot->start * plan.bits / 8;
+            columns.scales[i] = floats_of_row(&dot->b.scales, column) + first_block;
+            columns.zero_points[i] = dot->b.scheme->is_asymmetric
+                                         ? floats_of_row(&dot->b.zero_points, column) + first_block
+                                         : NULL;
+            totals[i] = vector_splat(0);
+        }
+        const char *span = dot->scratch;
+        int64_t at = 0;
+        for (; at + VECTOR_BYTES <= plan.bytes; at += VECTOR_BYTES, span += plan.span_size)
+            dot_span(&plan, &columns, (const Span *)span, at, VECTOR_BYTES, method, totals);
+        if (at < plan.bytes)
+            dot_span(&plan, &columns, (const Span *)span, at, plan.bytes - at, method, totals);
+        float sums[DOT_COLUMNS];
+        vectors_sum_each(totals, DOT_COLUMNS, sums);
+        for (int64_t i = 0; i < DOT_COLUMNS && tile + i * tiles < dot->columns; i++)
+            dot->out[tile + i * tiles] += plan.factor * sums[i];
+    }
+}
+
+static DotMethod choose_dot_method(const DotPlan *plan) {
+    if (plan->dot->in_integers)
+        return plan->bits == 8 ? DOT_BYTES : DOT_NIBBLES;
+    if (plan->dot->b.scheme->is_asymmetric || plan->bits == 1)
+        return DOT_CENTERED;
+    return plan->bits == 8 && plan->has_one_block_per_span ? DOT_WIDENED : DOT_SHIFTED;
+}
+
+static void dot(const CodedDot *given) {
+    const SchemeTraits *scheme = given->b.scheme;
+    int64_t block = given->b.block;
+    DotPlan plan = {given,
+                    scheme->bits,
+                    32 / scheme->bits,
+                    .bytes = divide_up(given->depth * scheme->bits, 8),
+                    .blocks = divide_up(given->start + given->depth, block) - given->start / block,
+                    .factor = 1};
+    plan.span_size = (1 + (given->in_integers ? INTEGER_PARTS : plan.per_word)) * VECTOR_BYTES;
+    plan.has_one_block_per_span = plan.blocks == 1 || block % (LANES * plan.per_word) == 0;
+    DotMethod method = choose_dot_method(&plan);
+    // Flipping a code's top bit moves it by half of its range.
+    if ((scheme->lowest < 0) == (method == DOT_NIBBLES)) {
+        plan.flip = UINT32_MAX / ((1U << plan.bits) - 1) << (plan.bits - 1);
+        plan.zero_point = (float)(1 << (plan.bits - 1)) * (method == DOT_NIBBLES ? 1.0F : -1.0F);
+    }
+    if (plan.bits == 1) { // a value is (code - 1/2) * 2 * scale
+        plan.zero_point += 0.5F;
+        plan.factor = 2;
+    }
+    prepare_spans(&plan, method);
+    if (method == DOT_WIDENED)
+        dot_as(&plan, DOT_WIDENED);
+    else if (method == DOT_SHIFTED)
+        dot_as(&plan, DOT_SHIFTED);
+    else if (method == DOT_CENTERED)
+        dot_as(&plan, DOT_CENTERED);
+    else if (method == DOT_BYTES)
+        dot_as(&plan, DOT_BYTES);
+    else
+        dot_as(&plan, DOT_NIBBLES);
+}

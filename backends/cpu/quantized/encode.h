@@ -1,0 +1,144 @@
+// From floats to codes, over the vectors of the including file.
+#pragma once
+
+#include "backends/cpu/quantized/kernels.h"
+#include "backends/cpu/vector/bytes.h"
+
+// Adding this to a float of at most 2^22 rounds it to a whole number, which the sum's low bits then hold.
+static const float rounder = 0x1.8p23F;
+
+enum {
+    MEASURE_AHEAD = 4096 // bytes
+};
+
+// In a whole vector, or in the lanes that are left with the others set to `rest`. NaN and infinity spoil the
+// poison.
+INLINE Vector load_watched(const float *x, int64_t left, float rest, Vector *poison) {
+    __builtin_prefetch((const char *)x + MEASURE_AHEAD);
+    Vector value = vector_keep(vector_load(x, left), left, rest);
+    *poison = (Vector)((Words)*poison | (Words)(value * 0));
+    return value;
+}
+
+INLINE void measure_extremes(const float *x, int64_t count, Range *range, Vector *poison) {
+    Vector high = load_watched(x, count, x[0], poison);
+    Vector negated_low = -high;
+    for (int64_t i = LANES; i < count; i += LANES) {
+        Vector value = load_watched(x + i, count - i, x[0], poison);
+        high = vector_max(value, high);
+        negated_low = vector_max(-value, negated_low);
+    }
+    // One reduction serves both: it leaves the first in the low half of the lanes and the second in the
+    // other.
+    Vector both = vector_max(vector_zip_low(high, negated_low), vector_zip_high(high, negated_low));
+    UNROLL
+    for (int round = 2; round < LANES; round *= 2)
+        both = vector_max(vector_zip_low(both, both), vector_zip_high(both, both));
+    range->high = both[0] > range->high ? both[0] : range->high;
+    range->low = -both[LANES / 2] < range->low ? -both[LANES / 2] : range->low;
+}
+
+INLINE void measure_magnitudes(const float *x, int64_t count, Range *range, Vector *poison) {
+    Vector sums = {0};
+    for (int64_t i = 0; i < count; i += LANES)
+        sums += vector_abs(load_watched(x + i, count - i, 0, poison));
+    float sum = vector_sum(sums);
+    if (sum <= FLT_MAX) {
+        range->high += sum;
+        return;
+    }
+    for (int64_t i = 0; i < count; i++)
+        range->high += fabsf(x[i]);
+}
+
+static bool measure(const Stretch *given, Range *ranges) {
+    const Stretch stretch = *given;
+    Vector poison = {0};
+    Range *range = ranges + stretch.start / stretch.block;
+    int64_t stop = stretch.block - stretch.start % stretch.block;
+    for (int64_t at = 0; at < stretch.count; at = stop, stop += stretch.block, range++) {
+        int64_t count = min_i64(stop, stretch.count) - at;
+        if (stretch.scheme->bits == 1)
+            measure_magnitudes(stretch.x + at, count, range, &poison);
+        else
+            measure_extremes(stretch.x + at, count, range, &poison);
+    }
+    return vector_sum(poison) == 0;
+}
+
+static void fit(const SchemeTraits *scheme, const Range *ranges, int64_t count, float *scales,
+                float *zero_points) {
+    for (int64_t first = 0; first < count; first += LANES) {
+        float lows[LANES] = {0};
+        float highs[LANES] = {0};
+        for (int64_t i = 0; i < min_i64(count - first, LANES); i++) {
+            lows[i] = (float)ranges[first + i].low;
+            highs[i] = (float)ranges[first + i].high;
+        }
+        Vector low = vector_load(lows, LANES);
+        Vector high = vector_load(highs, LANES);
+        Vector largest = vector_max(vector_abs(low), vector_abs(high));
+        Vector scale = high;
+        if (scheme->is_asymmetric) {
+            Vector step = (high / 2 - low / 2) / ((float)(scheme->highest - scheme->lowest) / 2);
+            scale = vector_max(vector_max(step, largest * 0x1p-22F), vector_splat(FLT_MIN));
+            vector_store(zero_points + first, (float)scheme->lowest - (low / scale + rounder - rounder),
+                         count - first);
+        } else if (scheme->bits > 1) {
+            scale = vector_max(largest / (float)scheme->highest, vector_splat(FLT_MIN));
+        }
+        vector_store(scales + first, scale, count - first);
+    }
+}
+
+typedef Word UnalignedWords __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Word)), may_alias));
+
+// Leaves each code in the low bits of a word. A block's last vector may write over the next block's first
+// words.
+INLINE void round_to_codes(const Stretch *stretch, const CodedRows *row, uint32_t *words) {
+    const float *scales = floats_of_row(&row->scales, 0);
+    const float *zero_points = stretch->scheme->is_asymmetric ? floats_of_row(&row->zero_points, 0) : NULL;
+    const Vector lowest = vector_splat((float)stretch->scheme->lowest);
+    const Vector negated_highest = vector_splat((float)-stretch->scheme->highest);
+    int64_t block = stretch->start / stretch->block;
+    int64_t stop = stretch->block - stretch->start % stretch->block;
+    for (int64_t at = 0; at < stretch->count; at = stop, stop += stretch->block, block++) {
+        Vector scale = vector_splat(scales[block]);
+        Vector zero_point = vector_splat(zero_points ? zero_points[block] : 0);
+        for (int64_t i = at; i < min_i64(stop, stretch->count); i += LANES) {
+            prefetch_to_second_cache(stretch->x + i + stretch->count);
+            Vector steps = vector_load(stretch->x + i, stretch->count - i) / scale + rounder - rounder;
+            Vector negated = vector_max(-vector_max(steps + zero_point, lowest), negated_highest);
+            *(UnalignedWords *)(words + i) = (Words)(rounder - negated);
+        }
+    }
+}
+
+// In loops that the compiler vectorises. The words past the last code are zero.
+INLINE void pack_codes(const uint32_t *restrict words, int64_t count, int bits, void *restrict codes) {
+    uint8_t *bytes = codes;
+    for (int64_t i = 0; bits == 16 && i < count; i++)
+        ((uint16_t *)codes)[i] = (uint16_t)words[i];
+    for (int64_t i = 0; bits == 8 && i < count; i++)
+        bytes[i] = (uint8_t)words[i];
+    for (int64_t i = 0; bits == 4 && i < (count + 1) / 2; i++)
+        bytes[i] = (uint8_t)((words[2 * i] & 15) | words[2 * i + 1] << 4);
+    for (int64_t i = 0; bits == 1 && i < (count + 7) / 8; i++) {
+        uint32_t byte = 0;
+        UNROLL
+        for (int bit = 0; bit < 8; bit++)
+            byte |= words[8 * i + bit] << bit;
+        bytes[i] = (uint8_t)byte;
+    }
+}
+
+static void encode(const Stretch *given, const CodedRows *row, uint32_t *scratch) {
+    const Stretch stretch = *given;
+    int bits = stretch.scheme->bits;
+    if (bits > 1)
+        round_to_codes(&stretch, row, scratch);
+    for (int64_t i = 0; bits == 1 && i < stretch.count; i++)
+        scratch[i] = stretch.x[i] >= 0;
+    memset(scratch + stretch.count, 0, 8 * sizeof *scratch);
+    pack_codes(scratch, stretch.count, bits, row->codes.address + stretch.start * bits / 8);
+}

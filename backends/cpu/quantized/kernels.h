@@ -1,0 +1,122 @@
+// The vector kernels of quantization: a table of small loops for each instruction set, all in f32.
+#pragma once
+
+#include "backends/cpu/launch.h"
+
+// Quantized rows, as core/scheme.h describes them.
+typedef struct {
+    const SchemeTraits *scheme;
+    int64_t block;
+    Matrix codes;
+    Matrix scales;
+    Matrix zero_points; // absent in a symmetric scheme
+} CodedRows;
+
+// Of a block, so far. In the binary scheme `high` is the sum of the magnitudes.
+typedef struct {
+    double low;
+    double high;
+} Range;
+
+// The floats from position `start` of a row on.
+typedef struct {
+    const SchemeTraits *scheme;
+    int64_t block;
+    const float *x;
+    int64_t start;
+    int64_t count;
+} Stretch;
+
+// out[rows, count] = the values from position `start` on
+typedef struct {
+    CodedRows from;
+    int64_t rows;
+    int64_t start;
+    int64_t count;
+    float *out;
+    int64_t out_stride;
+    float limit;   // of their magnitudes; 0 for none
+    int64_t ahead; // how many rows further on lie the codes that are needed next
+} Decoding;
+
+// out[columns] += a[depth] @ b[columns, start : start + depth]^T
+typedef struct {
+    const float *a;
+    CodedRows b;
+    int64_t columns;
+    int64_t start; // a multiple of DOT_ALIGNMENT
+    int64_t depth;
+    bool in_integers; // a is quantized too; needs codes of 4 or 8 bits
+    float *out;
+    void *scratch; // of dot_scratch_size
+} CodedDot;
+
+enum {
+    DOT_ALIGNMENT = 512,
+    ENCODE_PADDING = 16,
+};
+
+typedef struct {
+    // Adds the stretch to the ranges of its blocks. False if it has NaN or infinity.
+    bool (*measure)(const Stretch *stretch, Range *ranges);
+    // Makes each block's scale and, in an asymmetric scheme, its zero point.
+    void (*fit)(const SchemeTraits *scheme, const Range *ranges, int64_t count, float *scales,
+                float *zero_points);
+    // Writes the stretch's codes into a row. It starts on a whole element, and the scratch has a word for
+    // each of its floats and ENCODE_PADDING more.
+    void (*encode)(const Stretch *stretch, const CodedRows *row, uint32_t *scratch);
+    void (*decode)(const Decoding *decoding);
+    // Reads the codes once, where they lie. Needs coded_dot_suits.
+    void (*dot)(const CodedDot *dot);
+} QuantizedKernels;
+
+// The best table that goes with an instruction set on this processor.
+const QuantizedKernels *quantized_kernels(const InstructionSet *isa);
+
+// Each is defined in isa/, if it exists on the target's architecture.
+extern const QuantizedKernels quantized_portable, quantized_avx2, quantized_avx512, quantized_avx512_vnni,
+    quantized_neon, quantized_neon_dotprod;
+
+// The codes of each 32-bit word must lie in one block.
+static inline bool coded_dot_suits(const SchemeTraits *scheme, int64_t block, int64_t size) {
+    return block >= size || block % (32 / scheme->bits) == 0;
+}
+
+static inline int64_t dot_scratch_size(int64_t depth) {
+    return 2 * round_up(depth, DOT_ALIGNMENT) * (int64_t)sizeof(float);
+}
+
+// The rows at an index of the first two axes. The zero points are the view after the scales.
+static inline CodedRows coded_rows(const SchemeTraits *scheme, int64_t block, const View *codes,
+                                   const View *scales, const int64_t batch[2]) {
+    return (CodedRows){scheme, block, view_matrix(codes, batch[0], batch[1]),
+                       view_matrix(scales, batch[0], batch[1]), view_matrix(scales + 1, batch[0], batch[1])};
+}
+
+static inline CodedRows coded_rows_from(CodedRows rows, int64_t row) {
+    rows.codes = matrix_from(rows.codes, row, 0);
+    rows.scales = matrix_from(rows.scales, row, 0);
+    rows.zero_points = matrix_from(rows.zero_points, row, 0);
+    return rows;
+}
+
+static inline float *floats_of_row(const Matrix *matrix, int64_t row) {
+    return (float *)matrix_element(matrix, row, 0);
+}
+
+// One value, the plain way.
+static inline float coded_value(const CodedRows *rows, int64_t row, int64_t position) {
+    const SchemeTraits *scheme = rows->scheme;
+    const uint8_t *bytes =
+        (const uint8_t *)matrix_element(&rows->codes, row, 0) + position * scheme->bits / 8;
+    int bits = scheme->bits == 16 ? *(const uint16_t *)bytes : *bytes >> position * scheme->bits % 8;
+    int code = bits & ((1 << scheme->bits) - 1);
+    if (scheme->lowest < 0 && code > scheme->highest)
+        code -= 1 << scheme->bits;
+    int64_t block = position / rows->block;
+    float scale = floats_of_row(&rows->scales, row)[block];
+    if (scheme->bits == 1)
+        return code ? scale : -scale;
+    return ((float)code - (scheme->is_asymmetric ? floats_of_row(&rows->zero_points, row)[block] : 0)) *
+           scale;
+}

@@ -1,0 +1,9 @@
+// Compiles the kernels of quantization over the vector header that was included before, into a table named
+// KERNELS.
+#pragma once
+
+#include "backends/cpu/quantized/decode.h"
+#include "backends/cpu/quantized/dot.h"
+#include "backends/cpu/quantized/encode.h"
+
+const QuantizedKernels KERNELS = {measure, fit, encode, decode, dot};

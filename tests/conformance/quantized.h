@@ -1,0 +1,40 @@
+// What the suites of quantization share: random quantized rows, and their values by the definition.
+#pragma once
+
+#include "tests/conformance/suites.h"
+
+// Where a trial has a quantized row. The zero points are the operand after the scales.
+typedef struct {
+    Scheme scheme;
+    int64_t block;
+    int64_t size;
+    int codes;
+    int scales;
+} Coding;
+
+// The scheme follows the trial's index, so that a few cases meet them all.
+Coding draw_coding(Trial *trial, int64_t size, int codes, int scales);
+
+DType draw_narrow_float_dtype(Trial *trial);
+
+// Adds an operand that is contiguous along its last axis, and repeats along those whose bits are set in
+// `repeated`.
+void draw_contiguous(Trial *trial, int operand, DType dtype, Shape shape, Style style, unsigned repeated);
+
+// Adds the codes, scales and zero points of rows of that shape.
+void add_coded_rows(Trial *trial, const Coding *coding, Shape rows, Style style, unsigned repeated);
+
+// Any bits as codes, and scales of about `magnitude` over the highest code.
+void draw_coded_values(Trial *trial, const Coding *coding, double magnitude);
+
+typedef struct {
+    const SchemeTraits *traits;
+    int64_t block;
+    Row codes;
+    Row scales;
+    Row zero_points;
+} CodedRow;
+
+CodedRow coded_row(const Trial *trial, const Coding *coding, int64_t row);
+int64_t coded_row_code(const CodedRow *row, int64_t position);
+double coded_row_value(const CodedRow *row, int64_t position);
