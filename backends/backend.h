@@ -13,6 +13,15 @@ typedef enum {
     MEMORY_OPAQUE, // a handle that only the backend understands
 } MemoryKind;
 
+enum {
+    MAX_DEVICE_LIMITS = 8
+};
+
+typedef struct {
+    const char *name; // NULL past the last; it ends in "_bytes" if it is a size
+    int64_t value;
+} DeviceLimit;
+
 typedef struct {
     const char *backend; // "cpu", "cuda", "metal" or "webgpu"
     char name[128];      // of the device, for people
@@ -20,7 +29,8 @@ typedef struct {
     MemoryKind memory;
     DTypeSet dtypes;
     int threads;
-    bool quantizes; // it has the kernels from KERNEL_RANGE on
+    bool quantizes;                        // it has the kernels from KERNEL_RANGE on
+    DeviceLimit limits[MAX_DEVICE_LIMITS]; // as its driver reports them, for people
 } Capabilities;
 
 // A backend may put this at the start of a larger struct. Host and CUDA addresses are aligned to 64 bytes.
@@ -66,6 +76,8 @@ typedef struct {
     // How many devices there are; 0 with the reason in `error`.
     int (*count)(Error *error);
     Backend *(*open)(const BackendOptions *options, Error *error);
+    // If devices differ in class, they are listed best first, and this counts those of the best. May be NULL.
+    int (*count_best)(Error *error);
 } BackendDriver;
 
 enum {

@@ -51,6 +51,13 @@ static bool parse_entry(const char *list, int position, Device *device, Error *e
 static const BackendDriver *find_driver(const char *kind, Error *error) {
     if (strcmp(kind, "cpu") == 0)
         return &plait_cpu_driver;
+#ifndef __APPLE__
+    if (strcmp(kind, "metal") == 0) {
+        error_set(error, ERROR_UNSUPPORTED,
+                  "Metal exists only on macOS; --device webgpu drives a GPU through Vulkan");
+        return NULL;
+    }
+#endif
     char symbol[32];
     snprintf(symbol, sizeof symbol, "plait_%s_driver", kind);
     return module_symbol(strcmp(kind, "metal") == 0 ? "webgpu" : kind, symbol, error);
@@ -100,6 +107,8 @@ Backend *device_open(const char *list, int local_rank, int threads, Error *error
                   device.index, count);
         return NULL;
     }
+    if (device.index < 0 && local_rank > 0 && driver->count_best)
+        count = (int)max_i64(driver->count_best(error), 1);
     BackendOptions options = {.index = device.index >= 0 ? device.index : local_rank % count,
                               .threads = threads};
     return driver->open(&options, error);

@@ -17,5 +17,6 @@ int device_list_workers(const char *list);
 // How many devices of a kind there are; 0 with the reason in `error`.
 int device_count(const char *kind, Error *error);
 
-// Opens the list's entry for a local rank. An entry without an index takes the rank's own device.
+// Opens the list's entry for a local rank. An entry without an index takes the rank's own device, among
+// the best of its kind.
 MUST_CHECK Backend *device_open(const char *list, int local_rank, int threads, Error *error);
