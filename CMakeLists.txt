@@ -26,7 +26,7 @@ if(PLAIT_SERVICE)
 
   # The executable finds its modules relative to itself, so these two folders are fixed.
   install(TARGETS plait RUNTIME DESTINATION bin)
-  foreach(module plait_cuda plait_nccl)
+  foreach(module plait_cuda plait_nccl plait_webgpu)
     if(TARGET ${module})
       install(TARGETS ${module} LIBRARY DESTINATION lib/plait)
     endif()

@@ -1,0 +1,26 @@
+# wgpu-native comes with no pkg-config or CMake files. deploy/fetch-wgpu puts it in .conda/wgpu.
+set(places HINTS ${WGPU_ROOT} ENV WGPU_ROOT ${PROJECT_SOURCE_DIR}/.conda/wgpu)
+find_path(PLAIT_WGPU_INCLUDE wgpu.h ${places} PATH_SUFFIXES include include/webgpu NO_CMAKE_SYSTEM_PATH)
+find_library(PLAIT_WGPU_LIBRARY wgpu_native ${places} PATH_SUFFIXES lib NO_CMAKE_SYSTEM_PATH)
+if(CMAKE_CROSSCOMPILING OR NOT EXISTS ${PLAIT_WGPU_INCLUDE}/wgpu.h OR NOT EXISTS ${PLAIT_WGPU_LIBRARY})
+  message(STATUS "No wgpu-native was found (run deploy/fetch-wgpu): the Metal and WebGPU module is left out")
+  return()
+endif()
+
+file(GLOB shaders CONFIGURE_DEPENDS shaders/*.wgsl)
+add_custom_command(OUTPUT shader_files.c
+  COMMAND ${CMAKE_COMMAND} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/shaders -DOUTPUT=shader_files.c
+    -P ${CMAKE_CURRENT_SOURCE_DIR}/embed_shaders.cmake
+  DEPENDS ${shaders} embed_shaders.cmake
+  VERBATIM)
+
+# The objects are a target of their own, for a test that reaches behind the backend's interface.
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(plait_webgpu_objects OBJECT ${sources} ${CMAKE_CURRENT_BINARY_DIR}/shader_files.c)
+target_include_directories(plait_webgpu_objects SYSTEM PUBLIC ${PLAIT_WGPU_INCLUDE})
+target_link_libraries(plait_webgpu_objects PUBLIC plait_core ${PLAIT_WGPU_LIBRARY} Threads::Threads m)
+
+add_library(plait_webgpu MODULE)
+target_link_libraries(plait_webgpu PRIVATE plait_webgpu_objects)
+set_target_properties(plait_webgpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_MODULE_DIRECTORY}
+  INSTALL_RPATH_USE_LINK_PATH ON)

@@ -1,0 +1,185 @@
+#include "backends/webgpu/batch.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "backends/webgpu/buffers.h"
+
+// These two are laid out as in shaders/launch.wgsl.
+typedef struct {
+    uint32_t shape[LAUNCH_RANK];
+    uint32_t strides[LAUNCH_RANK];
+    uint32_t offset;
+    uint32_t dtype;
+    uint32_t size;
+    uint32_t is_signed;
+} View;
+
+typedef struct Uniforms {
+    View views[OPERAND_COUNT];
+    uint32_t first_group;
+    uint32_t padding[3];
+    unsigned char parameters[160];
+} Uniforms;
+
+_Static_assert(sizeof(Uniforms) % BINDING_ALIGNMENT == 0, "each dispatch binds its own slot");
+
+enum {
+    DISPATCHES_PER_BATCH = 256
+};
+
+bool batch_open(Gpu *gpu, Error *error) {
+    Batch *batch = &gpu->batch;
+    batch->number = 1;
+    batch->uniforms = calloc(DISPATCHES_PER_BATCH, sizeof(Uniforms));
+    if (!batch->uniforms)
+        return FAIL_NO_MEMORY(error);
+    batch->uniform_buffer = buffer_create(gpu, DISPATCHES_PER_BATCH * sizeof(Uniforms),
+                                          WGPUBufferUsage_Uniform | WGPUBufferUsage_CopyDst, error);
+    if (batch->uniform_buffer)
+        gpu->placeholder = buffer_create_storage(gpu, QUAD_BYTES, error);
+    return gpu->placeholder != NULL;
+}
+
+static void end_pass(Batch *batch) {
+    if (!batch->pass)
+        return;
+    wgpuComputePassEncoderEnd(batch->pass);
+    wgpuComputePassEncoderRelease(batch->pass);
+    batch->pass = NULL;
+}
+
+void batch_close(Gpu *gpu) {
+    Batch *batch = &gpu->batch;
+    if (batch->encoder && !gpu->is_lost) {
+        end_pass(batch);
+        wgpuCommandEncoderRelease(batch->encoder);
+    }
+    buffer_destroy(gpu, gpu->placeholder);
+    buffer_destroy(gpu, batch->uniform_buffer);
+    free(batch->uniforms);
+}
+
+static WGPUCommandEncoder encoder_of(Gpu *gpu) {
+    if (!gpu->batch.encoder)
+        gpu->batch.encoder = wgpuDeviceCreateCommandEncoder(gpu->device, NULL);
+    return gpu->batch.encoder;
+}
+
+static WGPUBuffer use(Gpu *gpu, Buffer *buffer) {
+    ((GpuBuffer *)buffer)->batch = gpu->batch.number;
+    return buffer_handle(buffer);
+}
+
+bool batch_uses(const Gpu *gpu, const Buffer *buffer) {
+    return ((const GpuBuffer *)buffer)->batch == gpu->batch.number;
+}
+
+// Binds only the part of the buffer that the operand reaches, since the whole may be beyond the limit.
+static WGPUBindGroupEntry bind_operand(Gpu *gpu, const Operand *operand, View *view) {
+    WGPUBindGroupEntry nothing = {.buffer = buffer_handle(gpu->placeholder), .size = QUAD_BYTES};
+    *view = (View){0};
+    if (!operand_is_present(operand))
+        return nothing;
+    const Layout *layout = &operand->layout;
+    int64_t size = dtype_size(operand->dtype);
+    int64_t lowest = layout->offset;
+    int64_t highest = layout->offset;
+    for (int axis = 0; axis < LAUNCH_RANK; axis++) {
+        int64_t steps = max_i64(layout->shape.dims[axis] - 1, 0);
+        *(layout->strides[axis] < 0 ? &lowest : &highest) += steps * layout->strides[axis];
+        view->shape[axis] = (uint32_t)layout->shape.dims[axis];
+        view->strides[axis] = steps > 0 ? (uint32_t)layout->strides[axis] : 0;
+    }
+    view->dtype = operand->dtype;
+    view->size = (uint32_t)size;
+    view->is_signed = dtype_is_integer(operand->dtype) && dtype_is_signed(operand->dtype);
+    if (shape_count(&layout->shape) == 0)
+        return nothing;
+    int64_t start = lowest * size / BINDING_ALIGNMENT * BINDING_ALIGNMENT;
+    int64_t end = round_up((highest + 1) * size, QUAD_BYTES);
+    view->offset = (uint32_t)(layout->offset - start / size);
+    return (WGPUBindGroupEntry){
+        .buffer = use(gpu, operand->buffer), .offset = (uint64_t)start, .size = (uint64_t)(end - start)};
+}
+
+// Fills the next slot of uniforms, and binds it with the operands.
+static WGPUBindGroup bind(Gpu *gpu, const Dispatch *dispatch, const Operand *operands, int64_t first_group) {
+    Batch *batch = &gpu->batch;
+    Uniforms uniforms = {.first_group = (uint32_t)first_group};
+    assert(dispatch->parameter_bytes <= sizeof uniforms.parameters);
+    memcpy(uniforms.parameters, dispatch->parameters, dispatch->parameter_bytes);
+    size_t slot = (size_t)batch->dispatches * sizeof uniforms;
+    WGPUBindGroupEntry entries[BINDING_COUNT] = {
+        {.buffer = buffer_handle(batch->uniform_buffer), .offset = slot, .size = sizeof uniforms}};
+    for (int i = 0; i < OPERAND_COUNT; i++)
+        entries[1 + i] = bind_operand(gpu, &operands[i], &uniforms.views[i]);
+    entries[BINDING_COUNT - 1] = entries[1 + OUT];
+    for (uint32_t i = 0; i < BINDING_COUNT; i++)
+        entries[i].binding = i;
+    batch->uniforms[batch->dispatches] = uniforms;
+    return wgpuDeviceCreateBindGroup(
+        gpu->device,
+        &(WGPUBindGroupDescriptor){.layout = gpu->bindings, .entryCount = BINDING_COUNT, .entries = entries});
+}
+
+bool batch_dispatch(Gpu *gpu, const Dispatch *dispatch, const Operand operands[OPERAND_COUNT], Error *error) {
+    Batch *batch = &gpu->batch;
+    WGPUComputePipeline pipeline =
+        gpu_check(gpu, "launch a kernel", error) ? shader_pipeline(gpu, dispatch->shader, error) : NULL;
+    if (!pipeline)
+        return false;
+    for (int64_t first = 0; first < dispatch->groups; first += gpu->dispatch_groups) {
+        if (batch->dispatches == DISPATCHES_PER_BATCH && !batch_submit(gpu, error))
+            return false;
+        WGPUBindGroup group = bind(gpu, dispatch, operands, first);
+        // An invalid group would spoil the work that is recorded before it.
+        bool is_bound = gpu_check(gpu, "bind a kernel's operands", error);
+        if (is_bound) {
+            if (!batch->pass)
+                batch->pass = wgpuCommandEncoderBeginComputePass(encoder_of(gpu), NULL);
+            uint32_t groups = (uint32_t)min_i64(dispatch->groups - first, gpu->dispatch_groups);
+            wgpuComputePassEncoderSetPipeline(batch->pass, pipeline);
+            wgpuComputePassEncoderSetBindGroup(batch->pass, 0, group, 0, NULL);
+            wgpuComputePassEncoderDispatchWorkgroups(batch->pass, groups, 1, 1);
+            batch->dispatches++;
+        }
+        wgpuBindGroupRelease(group);
+        if (!is_bound)
+            return false;
+    }
+    return true;
+}
+
+void batch_copy(Gpu *gpu, Buffer *target, Buffer *source, int64_t offset, int64_t size) {
+    if (gpu->is_lost)
+        return;
+    end_pass(&gpu->batch);
+    wgpuCommandEncoderCopyBufferToBuffer(encoder_of(gpu), use(gpu, source), (uint64_t)offset,
+                                         use(gpu, target), 0, (uint64_t)size);
+}
+
+bool batch_submit(Gpu *gpu, Error *error) {
+    Batch *batch = &gpu->batch;
+    if (!batch->encoder || gpu->is_lost)
+        return gpu_submit(gpu, NULL, error);
+    end_pass(batch);
+    WGPUCommandBuffer commands = wgpuCommandEncoderFinish(batch->encoder, NULL);
+    wgpuCommandEncoderRelease(batch->encoder);
+    if (batch->dispatches > 0)
+        wgpuQueueWriteBuffer(gpu->queue, buffer_handle(batch->uniform_buffer), 0, batch->uniforms,
+                             (size_t)batch->dispatches * sizeof(Uniforms));
+    batch->encoder = NULL;
+    batch->dispatches = 0;
+    batch->number++;
+    bool is_submitted = gpu_check(gpu, "record work", error) && gpu_submit(gpu, commands, error);
+    if (!gpu->is_lost)
+        wgpuCommandBufferRelease(commands);
+    return is_submitted;
+}
+
+bool batch_finish(Gpu *gpu, Error *error) {
+    gpu->batch.uploaded_bytes = 0;
+    return batch_submit(gpu, error) && gpu_poll_until_idle(gpu, error);
+}

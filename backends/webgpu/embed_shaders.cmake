@@ -1,0 +1,10 @@
+# Writes the table `shader_files` of shaders.h: cmake -DFOLDER=... -DOUTPUT=... -P embed_shaders.cmake
+file(GLOB files ${FOLDER}/*.wgsl)
+set(source "#include \"backends/webgpu/shaders.h\"\n\nconst ShaderFile shader_files[] = {\n")
+foreach(file IN LISTS files)
+  get_filename_component(name ${file} NAME_WE)
+  file(READ ${file} digits HEX)
+  string(REGEX REPLACE "(..)" "0x\\1," bytes ${digits})
+  string(APPEND source "    {\"${name}\", (const unsigned char[]){${bytes}0}},\n")
+endforeach()
+file(WRITE ${OUTPUT} "${source}    {0},\n};\n")

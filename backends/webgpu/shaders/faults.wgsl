@@ -1,0 +1,23 @@
+// Reports bad data in EXTRA, laid out as the Fault of faults.c.
+
+// An index of the operand, counted from the start of an axis of `total`. One outside it is reported.
+fn load_index(operand: u32, position: vec4<u32>, total: vec2<u32>) -> vec2<u32> {
+    let index = load_integer(operand, index_of(operand, position));
+    let from_start = select(index, add(index, total), has_sign(operand) && is_negative(index));
+    if is_less(from_start, total) {
+        return from_start;
+    }
+    // Not joined to that test by &&, of which wgpu 27 evaluates both sides.
+    if atomicExchange(&extra_words[5], 1u) == 0u {
+        store_word(EXTRA, 0u, index.x);
+        store_word(EXTRA, 1u, index.y);
+        store_word(EXTRA, 2u, total.x);
+        store_word(EXTRA, 3u, total.y);
+        store_word(EXTRA, 4u, u32(has_sign(operand)));
+    }
+    return from_start;
+}
+
+fn report_not_finite() {
+    store_word(EXTRA, 6u, 1u);
+}
