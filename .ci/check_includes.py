@@ -12,7 +12,7 @@ MAY_INCLUDE = {
     "backends": ["core"],
     "ops": ["core"],
     "plan": ["core", "ops"],
-    "collectives": ["core", "backends"],
+    "collectives": ["core", "proto", "backends"],
     "worker": ["core", "proto", "backends", "collectives"],
     "coordinator": ["core", "files", "proto", "ops", "plan"],
     "client": ["core", "files", "proto", "ops"],

@@ -1,6 +1,9 @@
 #include "core/text.h"
 
+#include <ctype.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 // The length of the well-formed, printable character at `bytes`, or 0.
 static int character_length(const unsigned char *bytes) {
@@ -37,6 +40,22 @@ void text_repair(char *text) {
             *text++ = '?';
         text += length;
     }
+}
+
+bool bytes_parse(const char *text, int64_t *bytes) {
+    static const char units[] = "KMGT";
+    char *end = NULL;
+    double amount = strtod(text, &end);
+    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        amount *= (double)((int64_t)1 << 10 * (unit - units + 1));
+        end += end[1] == 'i' ? 2 : 1;
+    }
+    end += *end == 'B' || *end == 'b';
+    if (*end || !(amount >= 1 && amount <= 0x1p56))
+        return false;
+    *bytes = (int64_t)amount;
+    return true;
 }
 
 ShortText bytes_text(int64_t bytes) {

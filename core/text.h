@@ -15,5 +15,8 @@ bool text_is_clean(const char *text);
 // Replaces each byte that keeps the text from being clean with '?'.
 void text_repair(char *text);
 
+// Reads a positive size, perhaps with a unit: 512M, 1.5GiB. False if it is none, or more than 2^56.
+bool bytes_parse(const char *text, int64_t *bytes);
+
 ShortText bytes_text(int64_t bytes);
 ShortText seconds_text(double seconds);
