@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 
-from .. import subject
+import plait
+
+from .. import machine, subject
 from ..peers import onnx_runtime, openblas, pytorch
 from ..timing import Contender, Effort
 from ..workloads import Attention, Rowwise, Workload, cube, linear
@@ -15,6 +17,11 @@ CAUSAL = Attention(16, 16, 2048, 2048, 64, causal=True)
 _DECODE = Attention(32, 8, 1, 8192, 128)
 
 
+def _cluster_on_this_core(resources: ExitStack) -> plait.Cluster:
+    resources.enter_context(machine.one_core())
+    return resources.enter_context(subject.cluster())
+
+
 def _peers(work: Workload) -> list[Contender]:
     return [*pytorch.forms(work), *onnx_runtime.forms(work), *openblas.forms(work)]
 
@@ -22,14 +29,14 @@ def _peers(work: Workload) -> list[Contender]:
 def _against_peers(name: str, title: str, full: Workload, **targets: float) -> Case:
     def line_up(effort: Effort, resources: ExitStack) -> Field:
         work = full.shrunk(effort.shrink)
-        return [(work, [subject.resident(resources.enter_context(subject.cluster()), work), *_peers(work)])]
+        return [(work, [subject.resident(_cluster_on_this_core(resources), work), *_peers(work)])]
 
     return Comparison(name, title, targets, line_up, pytorch.NAME)
 
 
 def _against_own_f32(dtype: str) -> Case:
     def line_up(effort: Effort, resources: ExitStack) -> Field:
-        cluster = resources.enter_context(subject.cluster())
+        cluster = _cluster_on_this_core(resources)
         works = [linear(512, each).shrunk(effort.shrink) for each in (dtype, "f32")]
         return [(work, [subject.resident(cluster, work, f"plait in {work.dtype}")]) for work in works]
 
@@ -39,7 +46,7 @@ def _against_own_f32(dtype: str) -> Case:
 def _decode_folded(effort: Effort, resources: ExitStack) -> Field:
     """With this reshaping, which a user can do by hand, the peers too read each key once for a group."""
     work = _DECODE.shrunk(effort.shrink)
-    ours = subject.resident(resources.enter_context(subject.cluster()), work)
+    ours = subject.resident(_cluster_on_this_core(resources), work)
     return [(work, [ours]), (work.folded(), _peers(work.folded()))]
 
 
