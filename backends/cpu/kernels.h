@@ -16,6 +16,10 @@ typedef struct {
     int64_t step;
 } Upcoming;
 
+enum {
+    MOST_UPCOMING = 3
+};
+
 // out[rows, columns] = alpha * a[rows, depth] @ b[depth, columns] + addend[rows, columns]
 typedef struct {
     int64_t rows;
@@ -29,7 +33,8 @@ typedef struct {
     const void *addend; // null for none; may be `out`
     int64_t addend_stride;
     double alpha;
-    Upcoming upcoming; // which `multiply` brings into the cache, bit by bit, as it computes
+    // What `multiply` brings into the cache, bit by bit, as it computes. An empty one ends the list.
+    Upcoming upcoming[MOST_UPCOMING];
 } Product;
 
 // One block of keys in the online softmax of a panel of queries, each of which is a column of `width`.

@@ -7,10 +7,10 @@ enum {
     SKINNY_ROWS = 16,
     DOT_ROWS = 8,
     SKINNY_DEPTH = 4096,
-    SKINNY_SUMS = 8192, // reals in a block of results that is added to again and again
+    SKINNY_SUMS = 32768, // reals in a block of results that is added to again and again
 
     STAGED_ROWS = 1020,  // of a block whose results need converting
-    STREAMED_DEPTH = 64, // few rows of b at a time, so that each is a long run of memory
+    STREAMED_DEPTH = 32, // few rows of b at a time, so that each is a long run of memory
     PACKED_A_ROWS = 48,
     TILED_COLUMNS = 1024, // in a block, at most
     NARROW_SIDE = 128,    // up to which packing the long operand would cost much of the time
@@ -147,7 +147,9 @@ static bool plan_with_blas(Plan *plan) {
     Matmul *all = &plan->all;
     int64_t m = plan->dims[2];
     int64_t n = plan->dims[3];
-    if (min_i64(min_i64(m, n), all->depth) < BLAS_SHORTEST_SIDE ||
+    // With 512-bit vectors the backend's own tiles are as fast, and faster on transposed weights.
+    if (all->kernels->lanes * all->kernels->element_size >= 64 ||
+        min_i64(min_i64(m, n), all->depth) < BLAS_SHORTEST_SIDE ||
         (double)m * (double)n * (double)all->depth < blas_fewest_products)
         return false;
     for (int i = MATMUL_OUT; i <= MATMUL_B; i++) {
@@ -209,13 +211,13 @@ static void plan_in_tiles(Plan *plan) {
     int64_t room = plan->launch->second_cache / 2 / size;
     // An a that needs packing is packed again for each block of columns, so those are wider then.
     bool a_is_in_place = a->dtype == kernels->dtype && a->strides[3] == 1;
-    int64_t deepest = clamp_i64(room / (a_is_in_place ? TILED_COLUMNS / 8 : TILED_COLUMNS / 4), 256, 1024);
+    int64_t deepest = clamp_i64(room / (a_is_in_place ? TILED_COLUMNS / 8 : TILED_COLUMNS / 4), 256, 512);
     all->streams_b = m <= 2 * NARROW_SIDE && n > 2 * m && all->depth * n > room;
     if (all->streams_b) {
         room /= 2; // the next block waits beside it
         deepest /= 2;
         if (all->views[MATMUL_B].strides[3] == 1)
-            deepest = m < 64 ? STREAMED_DEPTH : 2 * STREAMED_DEPTH;
+            deepest = STREAMED_DEPTH * clamp_i64(m / STREAMED_DEPTH, 1, 4);
     } else if (a->strides[3] == 1) {
         deepest = clamp_i64(room / round_up(n, kernels->lanes), deepest,
                             a_is_in_place ? SKINNY_DEPTH : 2 * deepest);
@@ -228,6 +230,12 @@ static void plan_in_tiles(Plan *plan) {
     // Short strips suit deep rows; tall ones fill the squares of a transposition, and save calls.
     all->strip_rows = a->strides[3] == 1 && all->depth_step >= 256 ? TILE_ROWS : PACKED_A_ROWS;
     all->fetches_a = n > kernels->panel_width || !a_is_in_place;
+    int64_t elements = (m + n) * all->depth + m * n;
+    bool is_whole = all->grid.rows == m && all->grid.columns == n && all->depth_step == all->depth;
+    all->fetches_next_product =
+        is_whole && !all->pairs && elements <= room / 2 && plan->dims[1] * elements > 4 * room;
+    if (all->fetches_next_product)
+        all->strip_rows = m;
     int64_t padded = round_up(all->grid.columns, kernels->panel_width);
     all->b_offset = work_reserve(&plan->work, padded * all->depth_step, size);
     all->a_offset = work_reserve(&plan->work, all->strip_rows * all->depth_step, size);

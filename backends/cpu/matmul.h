@@ -31,12 +31,13 @@ struct Matmul {
     void (*method)(const Part *part);
     Grid grid;
     int64_t depth_step;
-    int64_t strip_rows;       // of a, in the tiled method
-    bool streams_b;           // there: b is the operand that comes from memory
-    bool fetches_a;           // or else a does, too slowly for the processor to fetch ahead by itself
-    const PairKernels *pairs; // if the depth counts pairs of bf16
-    bool is_staged;           // sums gather in scratch
-    int64_t a_offset;         // in scratch
+    int64_t strip_rows;        // of a, in the tiled method
+    bool streams_b;            // there: b is the operand that comes from memory
+    bool fetches_a;            // or else a does, too slowly for the processor to fetch ahead by itself
+    bool fetches_next_product; // of a batch of small ones
+    const PairKernels *pairs;  // if the depth counts pairs of bf16
+    bool is_staged;            // sums gather in scratch
+    int64_t a_offset;          // in scratch
     int64_t b_offset;
     int64_t sums_offset;
 };

@@ -1,10 +1,12 @@
 // The ways in which one block of a product is computed.
 #include <stdlib.h>
+#include <string.h>
 
 #include "backends/cpu/matmul.h"
 
 enum {
-    PACKED_B_ROWS = 8 // at a time, if they are contiguous
+    PACKED_B_ROWS = 8, // at a time, if they are contiguous
+    DEEP_STRIP = 128,  // from which a strip takes long enough to fetch the next one's sums
 };
 
 // The product over a range of the depth, without its operands. The first range adds the bias, and later ones
@@ -45,6 +47,13 @@ static void pack_piece(const Matmul *all, const Matrix *to, const Matrix *b, int
     }
 }
 
+static void prefetch_block(Upcoming block) {
+    for (int64_t run = 0; run < block.count; run++) {
+        for (int64_t offset = 0; offset < block.size; offset += CACHE_LINE)
+            __builtin_prefetch(block.address + run * block.step + offset, 0, 2);
+    }
+}
+
 // Gives the product its b, in panels of the register tile's width.
 static void pack_b(const Part *part, Matrix b, Product *product) {
     const Kernels *kernels = part->all->kernels;
@@ -64,6 +73,9 @@ static void pack_b(const Part *part, Matrix b, Product *product) {
                       product->panel_stride);
     int64_t strip = b.column_stride == 1 && padded > width ? PACKED_B_ROWS : product->depth;
     for (int64_t row = 0; row < product->depth; row += strip) {
+        // Short runs that lie far apart, which the processor would not fetch ahead by itself.
+        if (strip < product->depth && !part->all->streams_b)
+            prefetch_block(upcoming_block(matrix_from(b, row + strip, 0), strip, part->columns));
         for (int64_t column = 0; column < part->columns; column += width) {
             Matrix to = reals_matrix(kernels,
                                      reals_at(kernels, panels, column * product->depth + row * width), width);
@@ -89,7 +101,41 @@ static Upcoming upcoming_b(const Part *part, int64_t start, int64_t row, int64_t
     return block;
 }
 
-// While a strip of a is multiplied, the larger operand's next piece is on its way from memory.
+// For a part that is a whole product. After the last of a batch, the addresses are harmless guesses.
+static void expect_next_product(const Part *part, Upcoming *upcoming) {
+    const Matmul *all = part->all;
+    Matrix out = all->is_staged ? (Matrix){0} : part->sums;
+    const Upcoming present[] = {[MATMUL_OUT] = upcoming_block(out, part->rows, part->columns),
+                                [MATMUL_A] = upcoming_block(part->a, part->rows, all->depth),
+                                [MATMUL_B] = upcoming_block(part->b, all->depth, part->columns)};
+    for (int operand = MATMUL_B; operand >= MATMUL_OUT; operand--) {
+        const View *view = &all->views[operand];
+        Upcoming next = present[operand];
+        if (view->strides[1] == 0 || next.count == 0)
+            continue;
+        if (next.step == next.size)
+            next = (Upcoming){next.address, 1, next.count * next.size};
+        next.address += view->strides[1] * view->element_size;
+        *upcoming++ = next;
+    }
+}
+
+// While a strip of a is multiplied, the larger operand's next piece is on its way from memory, and so are the
+// next sums if their rows lie far apart.
+static void expect_next_strip(const Part *part, int64_t start, int64_t row, Product *strip) {
+    const Matmul *all = part->all;
+    int64_t next = row + strip->rows;
+    int64_t next_rows = min_i64(part->rows - next, all->strip_rows);
+    Upcoming *upcoming = strip->upcoming;
+    if (all->streams_b && start + strip->depth < all->depth)
+        *upcoming = upcoming_b(part, start + strip->depth, row, strip->rows);
+    else if (next_rows > 0 && all->fetches_a)
+        *upcoming = upcoming_block(matrix_from(part->a, next, start), next_rows, strip->depth);
+    upcoming += upcoming->count > 0;
+    if (next_rows > 0 && strip->depth >= DEEP_STRIP && strip->out_stride > all->kernels->panel_width)
+        *upcoming = upcoming_block(matrix_from(part->sums, next, 0), next_rows, part->columns);
+}
+
 void multiply_in_tiles(const Part *part) {
     const Matmul *all = part->all;
     const Kernels *kernels = all->kernels;
@@ -104,14 +150,11 @@ void multiply_in_tiles(const Part *part) {
             strip.out = matrix_element(&part->sums, row, 0);
             if (addend)
                 strip.addend = addend + row * strip.addend_stride * kernels->element_size;
-            int64_t next = row + strip.rows;
-            if (all->streams_b && start + strip.depth < all->depth)
-                strip.upcoming = upcoming_b(part, start + strip.depth, row, strip.rows);
-            else if (next < part->rows && all->fetches_a)
-                strip.upcoming = upcoming_block(matrix_from(part->a, next, start),
-                                                min_i64(part->rows - next, all->strip_rows), strip.depth);
+            memset(strip.upcoming, 0, sizeof strip.upcoming);
+            if (all->fetches_next_product)
+                expect_next_product(part, strip.upcoming);
             else
-                strip.upcoming = (Upcoming){0};
+                expect_next_strip(part, start, row, &strip);
             (all->pairs ? all->pairs->multiply : kernels->multiply)(&strip);
         }
     }

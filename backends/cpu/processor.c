@@ -42,3 +42,11 @@ int64_t processor_second_cache(void) {
 #endif
     return 512 << 10;
 }
+
+bool processor_streams_quickly(void) {
+#ifdef __x86_64__
+    return !__builtin_cpu_is("intel");
+#else
+    return true;
+#endif
+}

@@ -6,6 +6,7 @@
 
 #include "backends/cpu/elements.h"
 #include "backends/cpu/launch.h"
+#include "backends/cpu/processor.h"
 
 enum {
     MOST_ROWS = 64,
@@ -293,7 +294,8 @@ bool launch_rows(Launch *launch, Error *error) {
     }
     const View *out = &views[ROWS_OUT];
     all.streams =
-        out->dtype == all.kernels->dtype && out->strides[3] == 1 && all.length >= 256 &&
+        processor_streams_quickly() && out->dtype == all.kernels->dtype && out->strides[3] == 1 &&
+        all.length >= 256 &&
         shape_count(&launch->kernel->operands[ROWS_OUT].layout.shape) >= STREAMED_BYTES / out->element_size;
     work.items = grid_count(&all.grid);
     work.item_cycles = (double)all.grid.rows * ((double)all.length * 0.7 + 100);

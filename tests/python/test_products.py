@@ -163,3 +163,11 @@ def test_long_sums_of_halves_accumulate_in_f32(cluster, dtype):
 def test_the_same_job_gives_the_same_bits(cluster):
     product = plait.matmul(normal(33, 301), normal(301, 17), split="k")
     assert len({cluster.run(product).tobytes() for _ in range(5)}) == 1
+
+
+@pytest.mark.parametrize("shared", ["neither", "a", "b"])
+def test_a_batch_of_small_products_that_outgrows_the_caches(cluster_of, shared):
+    rng = np.random.default_rng(0)
+    a = rng.integers(-9, 9, (1 if shared == "a" else 2000, 19, 23)).astype(np.float32)
+    b = rng.integers(-9, 9, (1 if shared == "b" else 2000, 23, 64)).astype(np.float32)
+    np.testing.assert_array_equal(cluster_of(1).run(plait.matmul(a, b)), a @ b)

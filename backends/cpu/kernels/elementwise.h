@@ -4,6 +4,10 @@
 #include "backends/cpu/kernels.h"
 #include "backends/cpu/vector/functions.h"
 
+enum {
+    MAP_VECTORS = REGISTERS / 8
+};
+
 INLINE Vector map_vector(MapFunction function, const Real *x_at, const Real *y_at, const Real *z_at,
                          int64_t left) {
     const Real gelu_slope = (Real)(2 * M_2_SQRTPI * M_SQRT1_2);
@@ -35,7 +39,26 @@ INLINE void map_as(MapFunction function, Real *out, const void *const inputs[3],
     const Real *x = inputs[0];
     const Real *y = inputs[1] ? inputs[1] : x;
     const Real *z = inputs[2] ? inputs[2] : x;
-    for (int64_t i = 0; i < count; i += LANES)
+    int64_t i = 0;
+    // Several vectors before any store, so that their long chains can overlap.
+    for (; i + MAP_VECTORS * LANES <= count; i += MAP_VECTORS * LANES) {
+        Vector results[MAP_VECTORS];
+        UNROLL
+        for (int64_t j = 0; j < MAP_VECTORS; j++) {
+            int64_t at = i + j * LANES;
+            if (j * VECTOR_BYTES % CACHE_LINE == 0) {
+                prefetch_onward(out + at);
+                prefetch_onward(x + at);
+                if (function <= MAP_MUL_ADD)
+                    prefetch_onward(y + at);
+            }
+            results[j] = map_vector(function, x + at, y + at, z + at, LANES);
+        }
+        UNROLL
+        for (int64_t j = 0; j < MAP_VECTORS; j++)
+            vector_store(out + i + j * LANES, results[j], LANES);
+    }
+    for (; i < count; i += LANES)
         vector_store(out + i, map_vector(function, x + i, y + i, z + i, count - i), count - i);
 }
 

@@ -8,7 +8,12 @@
 
 enum {
     PANEL_WIDTH = TILE_VECTORS * LANES,
-    TURN = 32, // steps through the depth between two rounds of prefetching
+    // Prefetches come in bursts of about this many lines. More would fill the queue of misses and stall the
+    // tile.
+    BURST_LINES = 8,
+    UNROLLED_STEPS = 2,
+    FIRST_CACHE = 32768, // bytes, at least
+    B_LEAD = 8,          // steps by which a b that is too large for it is fetched ahead
 };
 
 #ifndef TILE_STEP
@@ -21,20 +26,52 @@ INLINE Vector add_products(Real element, Vector factors, Vector sums) {
 // Walks through what is upcoming, at a pace that ends with the product.
 typedef struct {
     Upcoming left;
+    const Upcoming *next;
+    const Upcoming *end;
     int64_t offset; // in the current run
+    int64_t turn;   // steps through the depth between two bursts
     int64_t lines_per_turn;
+    bool fits_first_cache; // beside the product itself
 } Prefetcher;
+
+INLINE Prefetcher prefetcher_for(const Product *product) {
+    Prefetcher prefetcher = {product->upcoming[0], product->upcoming + 1, product->upcoming,
+                             .turn = product->depth};
+    int64_t lines = 0;
+    for (; prefetcher.end < product->upcoming + MOST_UPCOMING && prefetcher.end->count > 0; prefetcher.end++)
+        lines += prefetcher.end->count * divide_up(prefetcher.end->size, CACHE_LINE);
+    if (lines == 0 || product->depth == 0)
+        return prefetcher;
+    prefetcher.fits_first_cache =
+        lines * CACHE_LINE + product->depth * product->columns * (int64_t)sizeof(Real) <= FIRST_CACHE / 2;
+    // In floats, since a small product would feel so many integer divisions.
+    float tiles = (float)(divide_up(product->rows, TILE_ROWS) * divide_up(product->columns, PANEL_WIDTH));
+    float lines_per_tile = (float)lines / tiles;
+    float depth = (float)product->depth;
+    float turns = (float)(int64_t)(lines_per_tile / BURST_LINES + 1);
+    prefetcher.turn = round_up((int64_t)((depth - 1) / turns) + 1, UNROLLED_STEPS);
+    turns = (float)((int64_t)((depth - 1) / (float)prefetcher.turn) + 1);
+    prefetcher.lines_per_turn = (int64_t)(lines_per_tile / turns) + 1;
+    return prefetcher;
+}
 
 INLINE void prefetch_some(Prefetcher *prefetcher) {
     Upcoming *left = &prefetcher->left;
-    for (int64_t line = 0; line < prefetcher->lines_per_turn && left->count > 0; line++) {
-        prefetch_to_second_cache(left->address + prefetcher->offset);
-        prefetcher->offset += CACHE_LINE;
-        if (prefetcher->offset >= left->size) {
-            prefetcher->offset = 0;
-            left->address += left->step;
-            left->count--;
+    for (int64_t bytes = prefetcher->lines_per_turn * CACHE_LINE; bytes > 0 && left->count > 0;) {
+        int64_t offset = prefetcher->offset;
+        for (int64_t stop = min_i64(offset + bytes, left->size); offset < stop; offset += CACHE_LINE) {
+            if (prefetcher->fits_first_cache)
+                __builtin_prefetch(left->address + offset);
+            else
+                prefetch_to_second_cache(left->address + offset);
         }
+        bytes -= offset - prefetcher->offset;
+        prefetcher->offset = offset < left->size ? offset : 0;
+        if (offset < left->size)
+            return;
+        left->address += left->step;
+        if (--left->count == 0 && prefetcher->next < prefetcher->end)
+            *left = *prefetcher->next++;
     }
 }
 
@@ -48,37 +85,65 @@ typedef struct {
     Prefetcher *prefetcher;
 } Tile;
 
-// A tile of fewer rows than `height` repeats its last one, and does not store the repeats.
-INLINE void multiply_tile(const Product *product, const Tile *tile, int height, int vectors) {
-    const Real *a[TILE_ROWS];
+// What is known of a tile's operands when it is compiled. The loop over the depth nearly fills the decoder of
+// a processor that issues four instructions a cycle, so the common forms do without their strides.
+typedef enum {
+    FORM_ANY,
+    FORM_ROWS,    // b is packed, and a's rows are contiguous
+    FORM_COLUMNS, // b is packed, and a's columns are contiguous
+    FORM_FAR_B,   // as FORM_ROWS, with a b that comes from the second cache
+} TileForm;
+
+typedef struct {
+    const Real *a;
+    int64_t a_rows[TILE_ROWS]; // offsets
+    const Real *b;
     Vector sums[TILE_ROWS][TILE_VECTORS];
+} TileState;
+
+INLINE void tile_step(TileState *state, int64_t a_step, int64_t b_step, int height, int vectors,
+                      TileForm form) {
+    Vector factors[TILE_VECTORS];
+    UNROLL
+    for (int64_t i = 0; i < vectors; i++) {
+        factors[i] = vector_load(state->b + i * LANES, LANES);
+        if (form == FORM_FAR_B &&
+            i * VECTOR_BYTES % (2 * CACHE_LINE) == 0) // the processor adds each neighbour
+            __builtin_prefetch(state->b + B_LEAD * PANEL_WIDTH + i * LANES);
+    }
     UNROLL
     for (int row = 0; row < height; row++) {
-        a[row] = tile->a + (row < height - 1 ? row : tile->rows - 1) * product->a.row_stride;
+        Real element = state->a[state->a_rows[row]];
         UNROLL
         for (int i = 0; i < vectors; i++)
-            sums[row][i] = vector_splat(0);
+            state->sums[row][i] = TILE_STEP(element, factors[i], state->sums[row][i]);
+    }
+    state->a += a_step;
+    state->b += b_step;
+}
+
+// A tile of fewer rows than `height` repeats its last one, and does not store the repeats.
+INLINE void multiply_tile(const Product *product, const Tile *tile, int height, int vectors, TileForm form) {
+    TileState state = {.a = tile->a, .b = tile->b};
+    UNROLL
+    for (int row = 0; row < height; row++) {
+        int64_t index = row < height - 1 || form != FORM_ANY ? row : tile->rows - 1;
+        state.a_rows[row] = form == FORM_COLUMNS ? index : index * product->a.row_stride;
     }
 
-    const int64_t a_step = product->a.column_stride;
-    const int64_t b_step = product->b.row_stride;
-    const int64_t depth = product->depth;
-    const Real *b = tile->b;
-    for (int64_t step = 0; step < depth;) {
+    const int64_t a_step = form == FORM_ROWS || form == FORM_FAR_B ? 1 : product->a.column_stride;
+    const int64_t b_step = form == FORM_ANY ? product->b.row_stride : PANEL_WIDTH;
+    for (int64_t depth = product->depth; depth > 0;) {
         prefetch_some(tile->prefetcher);
-        for (int64_t stop = min_i64(step + TURN, depth); step < stop; step++) {
-            Vector factors[TILE_VECTORS];
+        int64_t steps = min_i64(tile->prefetcher->turn, depth);
+        depth -= steps;
+        for (; form != FORM_ANY && steps >= UNROLLED_STEPS; steps -= UNROLLED_STEPS) {
             UNROLL
-            for (int64_t i = 0; i < vectors; i++)
-                factors[i] = vector_load(b + step * b_step + i * LANES, LANES);
-            UNROLL
-            for (int row = 0; row < height; row++) {
-                Real element = a[row][step * a_step];
-                UNROLL
-                for (int i = 0; i < vectors; i++)
-                    sums[row][i] = TILE_STEP(element, factors[i], sums[row][i]);
-            }
+            for (int i = 0; i < UNROLLED_STEPS; i++)
+                tile_step(&state, a_step, b_step, height, vectors, form);
         }
+        for (; steps > 0; steps--)
+            tile_step(&state, a_step, b_step, height, vectors, form);
     }
 
     const Vector alpha = vector_splat((Real)product->alpha);
@@ -94,7 +159,7 @@ INLINE void multiply_tile(const Product *product, const Tile *tile, int height, 
             int64_t left = i < vectors - 1 ? LANES : at.columns - i * LANES;
             Vector addend =
                 at.addend ? vector_load(at.addend + row * addend_stride + i * LANES, left) : vector_splat(0);
-            vector_store(at.out + row * out_stride + i * LANES, vector_fma(sums[row][i], alpha, addend),
+            vector_store(at.out + row * out_stride + i * LANES, vector_fma(state.sums[row][i], alpha, addend),
                          left);
         }
     }
@@ -102,15 +167,15 @@ INLINE void multiply_tile(const Product *product, const Tile *tile, int height, 
 
 INLINE void multiply_tile_of_height(const Product *product, const Tile *tile, int height) {
     if (tile->columns > (int64_t)(TILE_VECTORS - 1) * LANES)
-        multiply_tile(product, tile, height, TILE_VECTORS);
+        multiply_tile(product, tile, height, TILE_VECTORS, FORM_ANY);
 #if TILE_VECTORS == 4
     else if (tile->columns > (int64_t)2 * LANES)
-        multiply_tile(product, tile, height, 3);
+        multiply_tile(product, tile, height, 3, FORM_ANY);
     else if (tile->columns > LANES)
-        multiply_tile(product, tile, height, 2);
+        multiply_tile(product, tile, height, 2, FORM_ANY);
 #endif
     else
-        multiply_tile(product, tile, height, 1);
+        multiply_tile(product, tile, height, 1, FORM_ANY);
 }
 
 // Apart from its caller, whose loops would take the registers that the tile needs.
@@ -123,23 +188,28 @@ static __attribute__((noinline)) void multiply_any_tile(const Product *product, 
         multiply_tile_of_height(product, tile, 2);
 }
 
-// A deep tile takes long enough for them to arrive.
-INLINE void prefetch_results(const Tile *tile, int64_t stride) {
-    for (int64_t row = 0; row < tile->rows; row++) {
-        for (int64_t column = 0; column < tile->columns; column += CACHE_LINE / (int64_t)sizeof(Real))
-            prefetch_to_second_cache(tile->out + row * stride + column);
-    }
+static __attribute__((noinline)) void multiply_whole_tile(const Product *product, const Tile *tile,
+                                                          TileForm form) {
+    if (form == FORM_FAR_B)
+        multiply_tile(product, tile, TILE_ROWS, TILE_VECTORS, FORM_FAR_B);
+    else if (form == FORM_ROWS)
+        multiply_tile(product, tile, TILE_ROWS, TILE_VECTORS, FORM_ROWS);
+    else
+        multiply_tile(product, tile, TILE_ROWS, TILE_VECTORS, FORM_COLUMNS);
+}
+
+INLINE TileForm form_of_whole_tiles(const Product *product) {
+    if (product->b.row_stride != PANEL_WIDTH)
+        return FORM_ANY;
+    if (product->a.column_stride != 1)
+        return product->a.row_stride == 1 ? FORM_COLUMNS : FORM_ANY;
+    return product->depth * product->columns * (int64_t)sizeof(Real) > FIRST_CACHE ? FORM_FAR_B : FORM_ROWS;
 }
 
 // A strip of a's rows stays in the first cache while the panels of b stream past it.
 static void multiply(const Product *product) {
-    Prefetcher prefetcher = {product->upcoming};
-    if (product->upcoming.count > 0) {
-        int64_t turns = divide_up(product->rows, TILE_ROWS) * divide_up(product->columns, PANEL_WIDTH) *
-                        divide_up(product->depth, TURN);
-        int64_t lines = product->upcoming.count * divide_up(product->upcoming.size, CACHE_LINE);
-        prefetcher.lines_per_turn = divide_up(lines, max_i64(turns, 1));
-    }
+    Prefetcher prefetcher = prefetcher_for(product);
+    TileForm form = form_of_whole_tiles(product);
     for (int64_t row = 0; row < product->rows;) {
         int64_t left = product->rows - row;
         // Two tiles of four rows keep the pipelines fuller than one of six and one of two.
@@ -155,9 +225,10 @@ static void multiply(const Product *product) {
             };
             if (product->addend)
                 tile.addend = (const Real *)product->addend + row * product->addend_stride + column;
-            if (product->out_stride > PANEL_WIDTH && product->depth >= 4 * TURN)
-                prefetch_results(&tile, product->out_stride);
-            multiply_any_tile(product, &tile);
+            if (form != FORM_ANY && height == TILE_ROWS && tile.columns == PANEL_WIDTH)
+                multiply_whole_tile(product, &tile, form);
+            else
+                multiply_any_tile(product, &tile);
         }
         row += height;
     }

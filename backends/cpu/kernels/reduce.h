@@ -104,10 +104,12 @@ static void normalize(void *out, const void *x, const Normalization *normalizati
         Vector weight = vector_load((const Real *)given.weight + i, left);
         value = given.bias ? vector_fma(value, weight, vector_load((const Real *)given.bias + i, left))
                            : value * weight;
-        if (streams && left >= LANES)
+        if (streams && left >= LANES) {
             vector_stream((Real *)out + i, value);
-        else
+        } else {
+            prefetch_onward((Real *)out + i);
             vector_store((Real *)out + i, value, left);
+        }
     }
 }
 
@@ -117,6 +119,7 @@ static double exponentiate(void *out, const void *x, double shift, int64_t count
         Vector sums = vector_splat(0);
         for (int64_t i = start; i < min_i64(start + RUN / 2, count); i += LANES) {
             prefetch_following_row(x, i, count);
+            prefetch_onward((Real *)out + i);
             Vector value = vector_exp(vector_load((const Real *)x + i, count - i) - (Real)shift);
             vector_store((Real *)out + i, value, count - i);
             sums += vector_keep(value, count - i, 0);

@@ -78,12 +78,15 @@ INLINE void softmax_step_of_width(const SoftmaxStep *given, int64_t first, int v
     }
 
     for (int64_t key = 0; key < step.keys; key++) {
+        Real *row = scores + key * step.width;
+        Vector weights[TILE_VECTORS];
+        UNROLL
+        for (int64_t i = 0; i < vectors; i++)
+            weights[i] = vector_exp(vector_load(row + i * LANES, LANES) - shifts[i]);
         UNROLL
         for (int64_t i = 0; i < vectors; i++) {
-            Real *at = scores + key * step.width + i * LANES;
-            Vector weight = vector_exp(vector_load(at, LANES) - shifts[i]);
-            vector_store(at, weight, LANES);
-            sums[i] += weight;
+            vector_store(row + i * LANES, weights[i], LANES);
+            sums[i] += weights[i];
         }
     }
     UNROLL

@@ -9,14 +9,15 @@
 enum {
     DOT_COLUMNS = 4,
     DOT_ROWS = REGISTERS / 8,
+    LONG_COLUMN_BYTES = 4096, // from which a column is fetched ahead of itself, and not by the one before
     STREAM_ROWS = REGISTERS / 4,
-    STREAM_VECTORS = 2,
+    STREAM_VECTORS = REGISTERS / 16 + 1,
 };
 
 typedef struct {
     const Real *a[DOT_ROWS];
     const char *b[DOT_COLUMNS];
-    int64_t ahead; // bytes from a column of b to the one that takes its place next
+    int64_t ahead; // bytes from what is read of b to what is prefetched
 } DotStreams;
 
 INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType dtype, int64_t at,
@@ -41,6 +42,8 @@ INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType 
 // At an edge the last row or column is repeated, and the repeats are not stored.
 INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int height, DType dtype) {
     DotStreams streams = {.ahead = DOT_COLUMNS * product->b.column_stride * loadable_size(dtype)};
+    if (product->depth * loadable_size(dtype) >= LONG_COLUMN_BYTES)
+        streams.ahead = LONG_COLUMN_BYTES / 8;
     Vector sums[DOT_ROWS * DOT_COLUMNS];
     UNROLL
     for (int i = 0; i < height; i++)

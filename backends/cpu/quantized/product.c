@@ -171,8 +171,8 @@ static void multiply_decoded_tiles(const Slab *slab) {
         strip.panel_stride = slab->depth * floats->panel_width;
         int64_t next = row + strip.rows;
         if (next < slab->block.rows)
-            strip.upcoming = upcoming_block(matrix_from(slab->a, next, 0),
-                                            min_i64(slab->block.rows - next, TILE_ROWS), strip.depth);
+            strip.upcoming[0] = upcoming_block(matrix_from(slab->a, next, 0),
+                                               min_i64(slab->block.rows - next, TILE_ROWS), strip.depth);
         floats->multiply(&strip);
     }
 }

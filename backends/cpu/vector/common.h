@@ -12,6 +12,12 @@ INLINE void prefetch_to_second_cache(const void *address) {
     __builtin_prefetch(address, 0, 2);
 }
 
+// For a loop that walks through memory. The processor's own prefetching stops at each page, and falls behind
+// where the loop has much to compute.
+INLINE void prefetch_onward(const void *address) {
+    __builtin_prefetch((const char *)address + 1024);
+}
+
 INLINE Vector vector_splat(Real value) {
     return value - (Vector){0}; // subtracting zero keeps the sign of a zero
 }
