@@ -113,6 +113,7 @@ bool destinations_open(Destinations *destinations, Plait__Job *job, Arena *arena
                        .name = name ? name : output->name};
         if (!sink->writer)
             return false;
+        output->packed = tensor_writer_holds_quantized(sink->writer);
         for (const Sink *earlier = destinations->sinks; earlier < sink; earlier++) {
             if (earlier->writer == sink->writer && strcmp(earlier->name, sink->name) == 0)
                 return FAIL(error, ERROR_INVALID, "%s would hold two tensors named '%s'", path, sink->name);

@@ -3,7 +3,9 @@
 #include "coordinator/function.h"
 
 // What an input says of its own dtype and shape must hold. -1 matches any size.
-static bool check_declared(const Plait__Input *input, const TensorType *type, Error *error) {
+static bool check_declared(const Plait__Input *input, const TensorType *stored, Error *error) {
+    TensorType values = tensor_type_of_values(stored);
+    const TensorType *type = &values;
     bool has_dtype = input->dtype != PLAIT__DTYPE__DTYPE_UNSPECIFIED;
     bool matches = (!has_dtype || (int)input->dtype == (int)type->dtype) &&
                    (input->n_shape == 0 || input->n_shape == (size_t)type->shape.rank);
@@ -22,9 +24,7 @@ static bool find_resident(Job *job, const Plait__Input *input, TensorType *type,
         return false;
     if (!*input->resident || listing->n_tensors != 1)
         return FAIL(error, ERROR_NOT_FOUND, "there is no resident tensor named '%s'", input->resident);
-    const Plait__Tensor *tensor = listing->tensors[0];
-    return tensor_type_make(type, tensor->dtype, (int64_t)tensor->n_shape, tensor->shape, error) &&
-           check_declared(input, type, error);
+    return wire_read_type(listing->tensors[0], type, error) && check_declared(input, type, error);
 }
 
 static bool open_file(Job *job, const Plait__Input *input, TensorType *type, Array *array, Error *error) {
@@ -53,7 +53,7 @@ bool job_open_input(Job *job, int index, Error *error) {
         if (!open_file(job, input, type, &array, error))
             return false;
     } else {
-        if (!tensor_type_make(type, input->dtype, (int64_t)input->n_shape, input->shape, error))
+        if (!wire_read_input_type(input, type, error))
             return false;
         if (input_is_argument(input))
             return true;
@@ -61,9 +61,7 @@ bool job_open_input(Job *job, int index, Error *error) {
             return false;
     }
     input->source_case = PLAIT__INPUT__SOURCE__NOT_SET;
-    input->dtype = (Plait__DType)type->dtype;
-    input->shape = type->shape.dims;
-    input->n_shape = (size_t)type->shape.rank;
+    wire_describe_input(&job->arena, input, type);
     LIST_APPEND(&job->arena, &job->arguments, array);
     return !job->arena.failed || FAIL_NO_MEMORY(error);
 }

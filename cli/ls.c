@@ -5,6 +5,7 @@
 
 #include "cli/command.h"
 #include "cli/listing.h"
+#include "proto/types.h"
 
 typedef LIST(const Plait__Tensor *) TensorList;
 
@@ -25,19 +26,24 @@ static bool fetch(Session *session, const char *name, Arena *arena, TensorList *
 
 static bool add(const Plait__Tensor *tensor, Listing *table, json_t *list, Error *error) {
     TensorType type;
-    if (!tensor_type_make(&type, tensor->dtype, (int64_t)tensor->n_shape, tensor->shape, error))
+    if (!wire_read_type(tensor, &type, error))
         return FAIL_IN(error, "tensor '%s'", tensor->name);
     const char *state = tensor->durable ? "durable" : "transient";
     listing_add(table, "%s\t%s\t%s\t%s\t%s", tensor->name, tensor_type_text(&type).chars,
                 bytes_text(tensor_type_bytes(&type)).chars,
                 bytes_text((int64_t)tensor->bytes_on_workers).chars, tensor->lost ? "lost" : state);
     json_t *shape = json_array();
-    for (int axis = 0; axis < type.shape.rank; axis++)
-        json_array_append_new(shape, json_integer(type.shape.dims[axis]));
+    for (int axis = 0; axis < (int)tensor->n_shape; axis++)
+        json_array_append_new(shape, json_integer(tensor->shape[axis]));
     json_t *entry =
-        json_pack("{ss ss so sI sI sb sb}", "name", tensor->name, "dtype", dtype_name(type.dtype), "shape",
-                  shape, "bytes", (json_int_t)tensor_type_bytes(&type), "bytes_on_workers",
+        json_pack("{ss ss so sI sI sb sb}", "name", tensor->name, "dtype", dtype_name((DType)tensor->dtype),
+                  "shape", shape, "bytes", (json_int_t)tensor_type_bytes(&type), "bytes_on_workers",
                   (json_int_t)tensor->bytes_on_workers, "durable", tensor->durable, "lost", tensor->lost);
+    const Plait__Quantization *coding = tensor->quantization;
+    json_object_set_new(entry, "quantization",
+                        coding ? json_pack("{ss sI si}", "scheme", coding->scheme, "block",
+                                           (json_int_t)coding->block, "axis", (int)coding->axis)
+                               : json_null());
     return json_array_append_new(list, entry) == 0 || FAIL_NO_MEMORY(error);
 }
 

@@ -41,7 +41,7 @@ static ShortText value_name(const AttributeSpec *spec) {
         [ATTRIBUTE_INTEGER] = "N", [ATTRIBUTE_NUMBER] = "X",    [ATTRIBUTE_FLAG] = "",
         [ATTRIBUTE_CHOICE] = "",   [ATTRIBUTE_DTYPE] = "DTYPE", [ATTRIBUTE_INTEGERS] = "N,N,..."};
     ShortText text;
-    int used = snprintf(text.chars, sizeof text.chars, "%s", names[spec->type]);
+    int used = snprintf(text.chars, sizeof text.chars, "%s", spec->takes_count ? "N|" : names[spec->type]);
     for (int i = 0; spec->type == ATTRIBUTE_CHOICE && spec->choices[i] && used < (int)sizeof text.chars; i++)
         used += snprintf(text.chars + used, sizeof text.chars - (size_t)used, "%s%s", i ? "|" : "",
                          spec->choices[i]);
@@ -145,7 +145,7 @@ static Setting read_setting(const AttributeSpec *spec, const char *text, Arena *
         return setting;
     char *end = NULL;
     errno = 0;
-    if (spec->type == ATTRIBUTE_INTEGER)
+    if (spec->type == ATTRIBUTE_INTEGER || spec->takes_count)
         setting = (Setting){spec->name, SETTING_INTEGER, .integer = strtoll(text, &end, 10)};
     if (spec->type == ATTRIBUTE_NUMBER)
         setting = (Setting){spec->name, SETTING_NUMBER, .number = strtod(text, &end)};

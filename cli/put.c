@@ -7,6 +7,7 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 #include "core/table.h"
+#include "proto/types.h"
 
 static const Option options[] = {
     {"name", OPTION_TEXT, "NAME", "the name of a single tensor"},
@@ -98,16 +99,17 @@ static bool check_names(const Batch *batch, Error *error) {
     return are_distinct;
 }
 
-static bool send_one(Session *session, const Arguments *arguments, const Upload *upload, Error *error) {
+static bool send_one(Session *session, Batch *batch, const Upload *upload, Error *error) {
+    const Arguments *arguments = batch->arguments;
     Array array;
     if (!tensor_file_read(upload->file, upload->index, &array, error))
         return false;
     TensorType type = array_type(&array);
     Plait__Input input = PLAIT__INPUT__INIT;
     input.name = upload->name;
-    input.dtype = (Plait__DType)type.dtype;
-    input.shape = type.shape.dims;
-    input.n_shape = (size_t)type.shape.rank;
+    wire_describe_input(&batch->arena, &input, &type);
+    if (batch->arena.failed)
+        return FAIL_NO_MEMORY(error);
     Plait__Keep keep = PLAIT__KEEP__INIT;
     keep.name = upload->name;
     keep.transient = arguments_find(arguments, "transient") != NULL;
@@ -145,7 +147,7 @@ static ExitStatus send_all(Batch *batch) {
         command_catch_signals(&error) ? command_open_session(command_address(arguments), &error) : NULL;
     bool done = session != NULL;
     for (int i = 0; done && i < batch->uploads.count; i++)
-        done = send_one(session, arguments, &batch->uploads.items[i], &error);
+        done = send_one(session, batch, &batch->uploads.items[i], &error);
     session_close(session);
     return done ? STATUS_DONE : command_fail(&error);
 }

@@ -7,6 +7,7 @@
 #include "cli/listing.h"
 #include "cli/op_line.h"
 #include "cli/progress.h"
+#include "proto/types.h"
 
 static const Option options[] = {
     {"output", OPTION_TEXTS, "FILE", "one for each output, or one .npz or .safetensors for all", 'o'},
@@ -31,7 +32,7 @@ static void print_summary(const Job *job, const Plait__Result *result) {
     const Plait__Tensor *first = result->n_outputs > 0 ? result->outputs[0] : NULL;
     TensorType type;
     Error ignored;
-    if (first && tensor_type_make(&type, first->dtype, (int64_t)first->n_shape, first->shape, &ignored))
+    if (first && wire_read_type(first, &type, &ignored))
         fprintf(stderr, " -> %s%s", tensor_type_text(&type).chars, result->n_outputs > 1 ? ", ..." : "");
     if (report->workers > 0)
         fprintf(stderr, " on %u worker%s", report->workers, report->workers == 1 ? "" : "s");

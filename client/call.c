@@ -40,7 +40,7 @@ static Stream *next_stream(Call *call, const StreamList *streams) {
 static bool check_argument(const Plait__Input *input, const Array *array, Error *error) {
     TensorType expected;
     TensorType given = array_type(array);
-    if (!tensor_type_make(&expected, (int32_t)input->dtype, (int64_t)input->n_shape, input->shape, error))
+    if (!wire_read_input_type(input, &expected, error))
         return FAIL_IN(error, "input '%s'", input->name);
     if (given.dtype != expected.dtype || !shape_equal(&given.shape, &expected.shape))
         return FAIL(error, ERROR_INVALID, "input '%s' is %s, and its argument is %s", input->name,
@@ -150,7 +150,7 @@ static bool refuse_reply(const char *fault, Error *error) {
 
 static bool open_sink(Stream *stream, const Plait__Tensor *tensor, Error *error) {
     TensorType type;
-    if (!tensor_type_make(&type, (int32_t)tensor->dtype, (int64_t)tensor->n_shape, tensor->shape, error))
+    if (!wire_read_type(tensor, &type, error))
         return FAIL_IN(error, "output %d", stream->tensor);
     stream->bytes = tensor_type_bytes(&type);
     stream->element_size = dtype_size(type.dtype);

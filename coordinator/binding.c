@@ -19,7 +19,8 @@ static bool bind_resident(Job *job, Store *store, int index, Error *error) {
     const char *name = resident->name ? resident->name : input->name;
     if (resident->is_lost)
         return FAIL(error, ERROR_LOST, "tensor '%s' was not durable, and was lost with a worker", name);
-    if (!has_expected_type(input, &resident->type))
+    TensorType values = tensor_type_of_values(&resident->type);
+    if (!has_expected_type(input, &values))
         return FAIL(error, ERROR_INVALID, "tensor '%s' is now %s, which is not what the job was written for",
                     name, tensor_type_text(&resident->type).chars);
     resident->references++;

@@ -37,8 +37,7 @@ static bool read_inputs(Function *function, Spool *spool, Error *error) {
                         input->name);
         if (input_is_resident(input))
             continue;
-        if (!tensor_type_make(&function->types[i], (int32_t)input->dtype, (int64_t)input->n_shape,
-                              input->shape, error))
+        if (!wire_read_input_type(input, &function->types[i], error))
             return FAIL_IN(error, "input '%s'", input->name);
         if (!input_is_argument(input) &&
             !function_read_input(function, i, &input->data, spool, &function->constants[i], error))
@@ -138,7 +137,7 @@ static bool take_fingerprint(Function *function, Error *error) {
         XXH3_128bits_update(hasher.state, job->inputs[i]->name, strlen(job->inputs[i]->name) + 1);
     for (size_t i = 0; i < job->n_outputs; i++) {
         const Plait__Output *output = job->outputs[i];
-        bool keeps[] = {output->keep != NULL, output->keep && output->keep->transient};
+        bool keeps[] = {output->keep != NULL, output->keep && output->keep->transient, output->packed};
         XXH3_128bits_update(hasher.state, output->name, strlen(output->name) + 1);
         XXH3_128bits_update(hasher.state, keeps, sizeof keeps);
     }
@@ -274,6 +273,9 @@ static bool build(const Function *function, Resident *const *residents, Table *n
                          .download = !output->keep || !output->keep->transient, .keep = output->keep != NULL};
         if (outputs[i].value < 0)
             return refuse_undefined(job, output->name, error) || FAIL_IN(error, "output %zu", i);
+        outputs[i].value = graph_add_output(graph, outputs[i].value, output->keep || output->packed, error);
+        if (outputs[i].value < 0)
+            return FAIL_IN(error, "output %zu", i);
     }
     return true;
 }

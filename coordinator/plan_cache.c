@@ -36,6 +36,11 @@ static void make_keys(const PlanQuery *query, XXH128_hash_t *strategy_key, XXH12
             versions += (int64_t)resident->version;
         }
         *strategy_key = hash_more(*strategy_key, words, 3 + type->shape.rank);
+        const Quantization *coding = &type->quantization;
+        if (tensor_type_is_quantized(type))
+            *strategy_key = hash_more(
+                *strategy_key,
+                (int64_t[]){coding->scheme, coding->dtype, coding->axis, coding->size, coding->block}, 5);
     }
     *exact_key = hash_more(*strategy_key, &versions, 1);
 }

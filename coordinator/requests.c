@@ -166,7 +166,8 @@ static bool handle_list(const Context *context, Error *error) {
     if (!listing.tensors)
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0, cursor = 0; i < listing.n_tensors; i++)
-        resident_describe(only ? only : table_next(names, &cursor), listing.tensors[i]);
+        resident_describe(&context->parcel->arena, only ? only : table_next(names, &cursor),
+                          listing.tensors[i]);
     qsort(listing.tensors, listing.n_tensors, sizeof(Plait__Tensor *), compare_names);
     Plait__Reply reply = PLAIT__REPLY__INIT;
     reply.body_case = PLAIT__REPLY__BODY_LISTING;

@@ -34,8 +34,8 @@ static bool start_result(Job *job, const Plan *plan, Plait__Result *result, Plai
     if (job->arena.failed)
         return FAIL_NO_MEMORY(error);
     for (size_t i = 0; i < result->n_outputs; i++)
-        wire_describe(result->outputs[i], &plan->outputs[i].type);
-    return true;
+        wire_describe(&job->arena, result->outputs[i], &plan->outputs[i].type);
+    return !job->arena.failed || FAIL_NO_MEMORY(error);
 }
 
 static void send_result(Job *job, Plait__Result *result) {
@@ -72,10 +72,10 @@ bool result_commit_and_send(Job *job, Store *store, bool *is_streamed, Error *er
         return false;
     for (size_t i = 0; i < result.n_outputs; i++) {
         if (kept[i])
-            resident_describe(kept[i], result.outputs[i]);
+            resident_describe(&job->arena, kept[i], result.outputs[i]);
     }
     for (; result.n_updated < (size_t)function->update_count; result.n_updated++)
-        resident_describe(job->residents[function->inputs_updated[result.n_updated]],
+        resident_describe(&job->arena, job->residents[function->inputs_updated[result.n_updated]],
                           result.updated[result.n_updated]);
     if (report.n_collectives > 0)
         report.transport = (char *)execution->team->transport;

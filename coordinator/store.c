@@ -140,8 +140,8 @@ void resident_place_take(Resident *resident, Team *team, Piece *pieces, int coun
     resident->version++;
 }
 
-void resident_describe(const Resident *resident, Plait__Tensor *message) {
-    wire_describe(message, &resident->type);
+void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *message) {
+    wire_describe(arena, message, &resident->type);
     message->id = resident->id;
     message->name = resident->name ? resident->name : "";
     message->durable = resident->is_durable;

@@ -72,7 +72,7 @@ void store_evict(Store *store, Team *team);
 // Takes over an array from malloc as its placement, and has the workers free the buffers that it leaves out.
 void resident_place_take(Resident *resident, Team *team, Piece *pieces, int count);
 
-void resident_describe(const Resident *resident, Plait__Tensor *message);
+void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *message);
 
 // When no job is left.
 void store_close(Store *store);

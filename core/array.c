@@ -14,7 +14,7 @@ Array array_dense(DType dtype, const Shape *shape, void *data) {
 }
 
 TensorType array_type(const Array *array) {
-    return (TensorType){array->dtype, array->layout.shape};
+    return (TensorType){array->dtype, array->layout.shape, array->quantization};
 }
 
 Array array_part(const Array *array, const Box *part) {

@@ -8,7 +8,8 @@ typedef struct {
     DType dtype;
     Layout layout;
     void *data;
-    bool swapped; // the bytes of each element are in the other order than this machine's
+    bool swapped;              // the bytes of each element are in the other order than this machine's
+    Quantization quantization; // if it is a packed tensor
 } Array;
 
 Array array_dense(DType dtype, const Shape *shape, void *data);

@@ -73,6 +73,23 @@ void layout_broadcast(Layout *layout, const Shape *shape) {
     layout->shape = *shape;
 }
 
+bool layout_can_group_bytes(const Layout *layout, int64_t size) {
+    int last = layout->shape.rank - 1;
+    for (int axis = 0; axis < last; axis++) {
+        if (layout->shape.dims[axis] > 1 && layout->strides[axis] % size != 0)
+            return false;
+    }
+    return layout->offset % size == 0 && (size == 1 || layout->strides[last] == 1);
+}
+
+void layout_group_bytes(Layout *layout, int64_t size) {
+    int last = layout->shape.rank - 1;
+    for (int axis = 0; axis < last; axis++)
+        layout->strides[axis] /= size;
+    layout->offset /= size;
+    layout->shape.dims[last] /= size;
+}
+
 static bool joins_next(Layout *const *layouts, int count, int axis) {
     for (int i = 0; i < count; i++) {
         const Layout *layout = layouts[i];

@@ -32,6 +32,11 @@ void layout_remove_axis(Layout *layout, int axis);
 // Repeats the layout to a shape that it broadcasts to.
 void layout_broadcast(Layout *layout, const Shape *shape);
 
+// Turns a layout of bytes into one of elements of that size, which lie along the last axis, if they are
+// aligned.
+bool layout_can_group_bytes(const Layout *layout, int64_t size);
+void layout_group_bytes(Layout *layout, int64_t size);
+
 // Simplifies the first `axes` axes of layouts that agree in them: drops those of size 1, and joins neighbours
 // that every layout steps through as one. Returns how many are left.
 int layout_collapse(Layout *const *layouts, int count, int axes);

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "core/numbers.h"
+#include "core/quantized.h"
 
 bool shape_equal(const Shape *a, const Shape *b) {
     return a->rank == b->rank && memcmp(a->dims, b->dims, (size_t)a->rank * sizeof(int64_t)) == 0;
@@ -96,8 +97,11 @@ int64_t tensor_type_bytes(const TensorType *type) {
 
 ShortText tensor_type_text(const TensorType *type) {
     ShortText text;
-    snprintf(text.chars, sizeof text.chars, "%.8s%.200s", dtype_name(type->dtype),
-             shape_text(&type->shape).chars);
+    TensorType values = tensor_type_of_values(type);
+    bool is_quantized = tensor_type_is_quantized(type);
+    snprintf(text.chars, sizeof text.chars, "%.8s%.175s%s%.32s", dtype_name(values.dtype),
+             shape_text(&values.shape).chars, is_quantized ? " as " : "",
+             is_quantized ? quantization_text(&type->quantization).chars : "");
     return text;
 }
 

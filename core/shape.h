@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "core/scheme.h"
 #include "core/text.h"
 
 enum {
@@ -20,9 +21,19 @@ typedef struct {
     int64_t dims[MAX_RANK];
 } Shape;
 
+// What the bytes of a packed tensor stand for; core/quantized.h has the rest.
+typedef struct {
+    Scheme scheme; // SCHEME_NONE in any other tensor
+    DType dtype;   // of the values
+    int axis;      // of the values, along which the blocks lie
+    int64_t size;  // of that axis
+    int64_t block; // 0 for a whole row
+} Quantization;
+
 typedef struct {
     DType dtype;
     Shape shape;
+    Quantization quantization;
 } TensorType;
 
 typedef struct {
@@ -52,7 +63,7 @@ MUST_CHECK bool tensor_type_make(TensorType *type, int64_t dtype, int64_t rank, 
                                  Error *error);
 MUST_CHECK bool tensor_type_check(const TensorType *type, Error *error);
 int64_t tensor_type_bytes(const TensorType *type);
-ShortText tensor_type_text(const TensorType *type); // "f32[2, 3]"
+ShortText tensor_type_text(const TensorType *type); // "f32[2, 3]", or "f32[2, 3] as int4/32"
 
 static inline Box box_whole(const Shape *shape) {
     return (Box){.shape = *shape};

@@ -27,8 +27,8 @@ const char *tensor_file_name(const TensorFile *file, int index);
 int tensor_file_find(const TensorFile *file, const char *name, Error *error);
 
 // Gives a tensor as it lies in the file: read-only, and perhaps unaligned, column-major or byte-swapped. It
-// is mapped, not copied; only a compressed one is inflated into memory. A tensor of a dtype that plait lacks
-// fails here, and leaves the others usable.
+// is mapped, not copied; only a compressed one is inflated into memory, and a quantized one packed there. A
+// tensor of a dtype that plait lacks fails here, and leaves the others usable.
 MUST_CHECK bool tensor_file_read(TensorFile *file, int index, Array *array, Error *error);
 
 // Gives back the memory of a tensor that was read, and ends the life of its array. Optional.
@@ -46,6 +46,9 @@ bool tensor_writer_holds_many(const TensorWriter *writer);
 
 // Whether tensors of this dtype are stored as f32, which is exact: so it is with bf16 in NumPy's formats.
 bool tensor_writer_widens(const TensorWriter *writer, DType dtype);
+
+// Whether it takes quantized tensors, in their packed form.
+bool tensor_writer_holds_quantized(const TensorWriter *writer);
 
 // Declares a tensor and returns its index, or -1. All are declared before the first write. An .npy file
 // ignores the name.

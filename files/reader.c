@@ -195,15 +195,18 @@ bool tensor_file_read(TensorFile *file, int index, Array *array, Error *error) {
 
 void tensor_file_drop(TensorFile *file, int index) {
     Entry *entry = &file->entries.items[index];
+    if (entry->shard && entry->array.dtype != DTYPE_NONE) {
+        entry->array = (Array){0};
+        file = table_get(&file->shards, entry->shard, strlen(entry->shard));
+        entry = table_get(&file->entries_by_name, entry->name, strlen(entry->name) + 1);
+    }
     if (entry->inflated) {
         free(entry->inflated);
         entry->inflated = NULL;
         entry->array = (Array){0};
     } else if (entry->array.dtype != DTYPE_NONE) {
-        const TensorFile *holder =
-            entry->shard ? table_get(&file->shards, entry->shard, strlen(entry->shard)) : file;
         TensorType type = array_type(&entry->array);
-        mapping_forget(&holder->mapping, entry->array.data, (size_t)tensor_type_bytes(&type));
+        mapping_forget(&file->mapping, entry->array.data, (size_t)tensor_type_bytes(&type));
     }
 }
 

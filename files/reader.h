@@ -8,13 +8,16 @@
 
 #define ACCEPTED_FORMATS "plait reads .npy, .npz, .safetensors and .safetensors.index.json"
 
+typedef struct Packing Packing;
+
 typedef struct {
     const char *name;
-    Array array;         // DTYPE_NONE until it is known
-    void *inflated;      // owns the array's data, if that is not in the mapping
-    const char *refusal; // why plait cannot use this tensor, or NULL
-    uint64_t member;     // in an .npz: its index in the archive
-    const char *shard;   // in an index: the path of the file that holds it
+    Array array;            // DTYPE_NONE until it is known
+    void *inflated;         // owns the array's data, if that is not in the mapping
+    const char *refusal;    // why plait cannot use this tensor, or NULL
+    uint64_t member;        // in an .npz: its index in the archive
+    const char *shard;      // in an index: the path of the file that holds it
+    const Packing *packing; // of a quantized tensor
 } Entry;
 
 typedef struct Archive Archive;

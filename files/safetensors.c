@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "core/numbers.h"
-#include "files/reader.h"
-#include "files/writer.h"
+#include "files/quantized.h"
 
 #define METADATA_KEY "__metadata__"
 
@@ -39,8 +38,11 @@ static DType find_dtype(const char *name) {
     return DTYPE_NONE;
 }
 
-// Fails as unsupported if the file is sound and plait has no such tensors.
-static bool read_type(const char *dtype_text, const json_t *shape, TensorType *type, Error *error) {
+const char *safetensors_dtype_name(DType dtype) {
+    return dtype_names[dtype];
+}
+
+bool safetensors_read_type(const char *dtype_text, const json_t *shape, TensorType *type, Error *error) {
     int64_t dims[TENSOR_MAX_RANK];
     size_t rank = json_array_size(shape);
     DType dtype = find_dtype(dtype_text);
@@ -71,7 +73,7 @@ static bool read_tensor(json_t *description, uint8_t *data, size_t data_size, Sp
                     "the file is truncated: the tensor ends at byte %lld of %zu of data", span->stop,
                     data_size);
     TensorType type;
-    if (!read_type(dtype, shape, &type, error))
+    if (!safetensors_read_type(dtype, shape, &type, error))
         return false;
     if (tensor_type_bytes(&type) != span->stop - span->start)
         return FAIL(error, ERROR_INVALID, "%s takes %" PRId64 " bytes, and its data_offsets span %lld",
@@ -119,7 +121,8 @@ static bool list_tensors(TensorFile *file, json_t *header, size_t data_start, Er
             spans[span_count++] = span;
         LIST_APPEND(&file->arena, &file->entries, entry);
     }
-    return check_disjoint(spans, span_count, error);
+    return check_disjoint(spans, span_count, error) &&
+           quantized_join_entries(file, json_object_get(header, METADATA_KEY), error);
 }
 
 bool safetensors_open(TensorFile *file, Error *error) {
@@ -156,22 +159,33 @@ static void place_tensors(TensorWriter *writer) {
     }
 }
 
+json_t *safetensors_shape(const Shape *shape) {
+    json_t *list = json_array();
+    for (int axis = 0; axis < shape->rank; axis++) {
+        if (json_array_append_new(list, json_integer(shape->dims[axis])) != 0) {
+            json_decref(list);
+            return NULL;
+        }
+    }
+    return list;
+}
+
 static bool describe_tensor(json_t *header, const Item *item) {
-    json_t *shape = json_array();
-    bool is_whole = true;
-    for (int axis = 0; axis < item->type.shape.rank; axis++)
-        is_whole &= json_array_append_new(shape, json_integer(item->type.shape.dims[axis])) == 0;
+    json_t *shape = safetensors_shape(&item->type.shape);
     json_int_t start = item->offset;
     json_int_t stop = start + tensor_type_bytes(&item->type);
     json_t *description = json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_names[item->type.dtype], "shape",
                                     shape, "data_offsets", start, stop);
-    return json_object_set_new(header, item->name, description) == 0 && is_whole;
+    return json_object_set_new(header, item->name, description) == 0;
 }
 
 // The length and the header, padded so that the data is aligned; NULL if memory runs out.
 static char *format_header(TensorWriter *writer, size_t *size) {
     json_t *header = json_object();
-    bool is_whole = header != NULL;
+    json_t *metadata = json_object();
+    bool is_whole = header && metadata && quantized_add_metadata(writer, metadata) &&
+                    (json_object_size(metadata) == 0 || json_object_set(header, METADATA_KEY, metadata) == 0);
+    json_decref(metadata);
     for (int i = 0; is_whole && i < writer->items.count; i++)
         is_whole = describe_tensor(header, &writer->items.items[i]);
     size_t unpadded = is_whole ? json_dumpb(header, NULL, 0, JSON_COMPACT) : 0;
@@ -199,5 +213,9 @@ static bool start_file(TensorWriter *writer, Error *error) {
     return output_write(&writer->output, 0, header, size, error);
 }
 
-const Format safetensors_format = {".safetensors", .holds_many = true, .has_bf16 = true,
-                                   .reserved_name = METADATA_KEY, .start = start_file};
+const Format safetensors_format = {".safetensors",
+                                   .holds_many = true,
+                                   .has_bf16 = true,
+                                   .has_quantized = true,
+                                   .reserved_name = METADATA_KEY,
+                                   .start = start_file};

@@ -8,10 +8,12 @@
 #include "core/half.h"
 #include "core/numbers.h"
 #include "files/npy.h"
+#include "files/quantized.h"
 
 enum {
     NAME_LIMIT = 4096,
     WIDENED_BLOCK_ELEMENTS = 8192,
+    UNPACKED_BLOCK_BYTES = 1 << 20,
 };
 
 static bool start_npy(TensorWriter *writer, Error *error) {
@@ -57,6 +59,11 @@ bool tensor_writer_holds_many(const TensorWriter *writer) {
     return writer->format->holds_many;
 }
 
+// Its parts are written side by side, so not into a pipe.
+bool tensor_writer_holds_quantized(const TensorWriter *writer) {
+    return writer->format->has_quantized && writer->output.is_seekable;
+}
+
 bool tensor_writer_widens(const TensorWriter *writer, DType dtype) {
     return dtype == DTYPE_BF16 && !writer->format->has_bf16;
 }
@@ -66,7 +73,8 @@ static bool check_name(const TensorWriter *writer, const char *name, Error *erro
     if (strlen(name) > NAME_LIMIT || !text_is_clean(name) || (reserved && strcmp(name, reserved) == 0))
         return FAIL(error, ERROR_INVALID, "a tensor in it cannot be named '%.64s'", name);
     for (int i = 0; i < writer->items.count; i++) {
-        if (strcmp(writer->items.items[i].name, name) == 0)
+        const Item *item = &writer->items.items[i];
+        if (strcmp(item->name, name) == 0 || (item->packed_name && strcmp(item->packed_name, name) == 0))
             return FAIL(error, ERROR_INVALID, "two tensors in it would be named '%s'", name);
     }
     return true;
@@ -88,9 +96,27 @@ static bool add_item(TensorWriter *writer, const char *name, const TensorType *t
     return !writer->arena.failed || FAIL_NO_MEMORY(error);
 }
 
+static bool add_parts(TensorWriter *writer, const char *name, const TensorType *packed, Error *error) {
+    if (!tensor_writer_holds_quantized(writer))
+        return FAIL(error, ERROR_INVALID, "a quantized tensor needs a .safetensors file");
+    if (!check_name(writer, name, error))
+        return false;
+    int first = writer->items.count;
+    for (int part = 0; part < quantization_row_format(&packed->quantization).part_count; part++) {
+        const char *part_name = part_tensor_name(&writer->arena, name, (Part)part);
+        TensorType type = quantized_part_type(packed, (Part)part);
+        if (part_name ? !add_item(writer, part_name, &type, error) : !FAIL_NO_MEMORY(error))
+            return false;
+    }
+    writer->items.items[first].packed = *packed;
+    writer->items.items[first].packed_name = arena_copy_text(&writer->arena, name);
+    return !writer->arena.failed || FAIL_NO_MEMORY(error);
+}
+
 int tensor_writer_add(TensorWriter *writer, const char *name, const TensorType *type, Error *error) {
-    if (add_item(writer, name ? name : "", type, error))
-        return writer->items.count - 1;
+    int index = writer->items.count;
+    if ((tensor_type_is_quantized(type) ? add_parts : add_item)(writer, name ? name : "", type, error))
+        return index;
     error_add_context(error, "%s", writer->path);
     return -1;
 }
@@ -130,11 +156,31 @@ static bool store_widened(TensorWriter *writer, Item *item, const char *bytes, s
     return true;
 }
 
+static bool store_parts(TensorWriter *writer, Item *codes, const char *bytes, size_t size, Error *error) {
+    char *block = malloc(UNPACKED_BLOCK_BYTES);
+    bool is_stored = block || FAIL_NO_MEMORY(error);
+    int part_count = quantization_row_format(&codes->packed.quantization).part_count;
+    for (size_t done = 0; is_stored && done < size; done += UNPACKED_BLOCK_BYTES) {
+        int64_t count = min_i64((int64_t)(size - done), UNPACKED_BLOCK_BYTES);
+        for (int part = 0; is_stored && part < part_count; part++) {
+            size_t extracted = quantized_extract_part(&codes->packed, (Part)part, codes->packed_written,
+                                                      bytes + done, (size_t)count, block);
+            is_stored = store(writer, codes + part, block, extracted, error);
+        }
+        codes->packed_written += count;
+    }
+    free(block);
+    return is_stored;
+}
+
 bool tensor_writer_write(TensorWriter *writer, int index, const void *bytes, size_t size, Error *error) {
     Item *item = &writer->items.items[index];
-    bool is_written =
-        start(writer, error) && (item->is_widened ? store_widened(writer, item, bytes, size, error)
-                                                  : store(writer, item, bytes, size, error));
+    bool is_written = start(writer, error);
+    if (is_written && item->packed_name)
+        is_written = store_parts(writer, item, bytes, size, error);
+    else if (is_written)
+        is_written = item->is_widened ? store_widened(writer, item, bytes, size, error)
+                                      : store(writer, item, bytes, size, error);
     return is_written || FAIL_IN(error, "%s", writer->path);
 }
 

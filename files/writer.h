@@ -12,12 +12,18 @@ typedef struct {
     int64_t offset;  // of its data in the file
     int64_t written; // bytes of its data
     uint32_t checksum;
+
+    // In the codes of a quantized tensor, whose other parts are the next items:
+    const char *packed_name;
+    TensorType packed;
+    int64_t packed_written;
 } Item;
 
 typedef struct {
     const char *extension;
     bool holds_many;
     bool has_bf16;
+    bool has_quantized;
     bool has_checksums;
     const char *reserved_name; // one that no tensor may have, or NULL
     // Gives each item its offset, and writes what comes before the data.

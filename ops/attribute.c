@@ -15,6 +15,10 @@ static bool read_choice(const AttributeSpec *spec, const Setting *setting, Attri
         attribute->integer = setting->integer != 0;
         return true;
     }
+    if (spec->takes_count && setting->type == SETTING_INTEGER && setting->integer > 0) {
+        *attribute = (Attribute){.given = true, .count = setting->integer};
+        return true;
+    }
     ShortText choices = {""};
     for (int i = 0; spec->choices[i]; i++) {
         if (setting->type == SETTING_TEXT && strcmp(setting->text, spec->choices[i]) == 0) {
@@ -23,6 +27,8 @@ static bool read_choice(const AttributeSpec *spec, const Setting *setting, Attri
         }
         append_word(&choices, spec->choices[i]);
     }
+    if (spec->takes_count)
+        append_word(&choices, "or a positive integer");
     if (setting->type != SETTING_TEXT)
         return FAIL(error, ERROR_INVALID, "%s must be one of %s", spec->name, choices.chars);
     return FAIL(error, ERROR_INVALID, "%s must be one of %s, not '%s'", spec->name, choices.chars,

@@ -23,11 +23,13 @@ typedef struct {
     bool required;
     const char *const *choices; // ends with NULL; the first is the default
     bool takes_flag;            // of a choice: false and true stand for the first two
+    bool takes_count;           // of a choice: a positive integer will do too
 } AttributeSpec;
 
 typedef struct {
     bool given;
     int64_t integer;
+    int64_t count; // given in place of a choice; else 0
     double number;
     Shape integers;
 } Attribute;

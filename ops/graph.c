@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "core/numbers.h"
+#include "ops/rewriter.h"
 
 int graph_add_input(Graph *graph, const char *name, const TensorType *type, bool resident, Error *error) {
     assert(graph->nodes.count == 0);
@@ -35,10 +36,12 @@ static bool connect_inputs(Graph *graph, Node *node, const int *inputs, int coun
     for (int i = 0; i < ports; i++) {
         Port *port = &node->inputs[i];
         port->value = i < count ? inputs[i] : -1;
-        if (port->value >= 0)
-            port->type = graph->values.items[port->value].type;
-        else if (i < op->required_inputs || (op->variadic && i < count))
+        if (port->value >= 0) {
+            const TensorType *type = &graph->values.items[port->value].type;
+            port->type = (TensorType){type->dtype, type->shape};
+        } else if (i < op->required_inputs || (op->variadic && i < count)) {
             return FAIL(error, ERROR_INVALID, "its input '%s' is missing", op->inputs[op->variadic ? 0 : i]);
+        }
     }
     return true;
 }
@@ -58,7 +61,7 @@ enum {
     VIEW_DEPTH_LIMIT = 1024
 };
 
-static bool add_outputs(Graph *graph, Node *node, Error *error) {
+bool graph_commit_node(Graph *graph, Node *node, Error *error) {
     for (int i = 0; i < node->output_count; i++) {
         if (!tensor_type_check(&node->outputs[i].type, error))
             return FAIL_IN(error, "its result");
@@ -74,33 +77,77 @@ static bool add_outputs(Graph *graph, Node *node, Error *error) {
         target->superseded = true;
         resident = target->resident;
     }
+    bool was_quantized = false;
+    for (int i = 0; i < node->input_count; i++) {
+        const Value *input = node->inputs[i].value < 0 ? NULL : &graph->values.items[node->inputs[i].value];
+        was_quantized |= input && (input->was_quantized || tensor_type_is_quantized(&input->type));
+    }
     for (int i = 0; i < OP_MAX_OUTPUTS; i++)
         node->outputs[i].value = i < node->output_count ? graph->values.count + i : -1;
     for (int i = 0; i < node->output_count; i++) {
-        Value value = {node->op->name, node->outputs[i].type, .node = graph->nodes.count,
-                       .resident = resident, .view_depth = view_depth};
+        Value value = {node->op->name,       node->outputs[i].type,    .node = graph->nodes.count,
+                       .resident = resident, .view_depth = view_depth, .was_quantized = was_quantized};
         LIST_APPEND(&graph->arena, &graph->values, value);
     }
     LIST_APPEND(&graph->arena, &graph->nodes, node);
     return !graph->arena.failed || FAIL_NO_MEMORY(error);
 }
 
-const Node *graph_add_node(Graph *graph, const Op *op, const int *inputs, int input_count,
-                           const Setting *settings, int setting_count, Error *error) {
+Node *graph_create_node(Graph *graph, const Op *op, const int *inputs, int input_count, Error *error) {
     Node *node = ARENA_NEW(&graph->arena, Node, 1);
     if (!node) {
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
     node->op = op;
+    node->origin = graph->given_nodes;
     node->output_count = 1;
-    if (connect_inputs(graph, node, inputs, input_count, error) &&
+    return connect_inputs(graph, node, inputs, input_count, error) ? node : NULL;
+}
+
+TensorType graph_value_type(const Graph *graph, int value) {
+    TensorType type = graph->values.items[value].type;
+    if (tensor_type_is_quantized(&type)) {
+        type.quantization = value_quantization(&graph->values.items[value]);
+        type.shape.dims[type.shape.rank - 1] = quantization_row_format(&type.quantization).bytes;
+    }
+    return type;
+}
+
+// An op is checked against what its inputs are to the user.
+static bool describe_for_values(const Graph *graph, Node *node, Error *error) {
+    for (int i = 0; i < node->input_count; i++) {
+        if (node->inputs[i].value < 0)
+            continue;
+        TensorType type = graph_value_type(graph, node->inputs[i].value);
+        node->inputs[i].type = tensor_type_of_values(&type);
+    }
+    return node->op->describe(node, error);
+}
+
+const Node *graph_add_node(Graph *graph, const Op *op, const int *inputs, int input_count,
+                           const Setting *settings, int setting_count, Error *error) {
+    Node *node = graph_create_node(graph, op, inputs, input_count, error);
+    const Node *added = NULL;
+    if (node &&
         attributes_read(op->attributes, OP_MAX_ATTRIBUTES, settings, setting_count, node->attributes,
                         error) &&
-        op->describe(node, error) && add_outputs(graph, node, error))
-        return node;
-    error_add_context(error, "%s", op->name);
-    return NULL;
+        describe_for_values(graph, node, error)) {
+        if (rewrite_is_needed(graph, node))
+            added = rewrite_node(graph, node, settings, setting_count, error);
+        else if (graph_commit_node(graph, node, error))
+            added = node;
+    }
+    if (added)
+        graph->given_nodes++;
+    else
+        error_add_context(error, "%s", op->name);
+    return added;
+}
+
+int graph_add_output(Graph *graph, int value, bool packed, Error *error) {
+    Rewriter rewriter = {graph, error};
+    return packed ? rewriter_packed(&rewriter, value) : rewriter_floats(&rewriter, value);
 }
 
 void graph_release(Graph *graph) {

@@ -1,22 +1,14 @@
 // matmul: alpha * a @ b + bias, by NumPy's rules. Its labels are the batch axes, then m and n where the
 // operands are matrices, then k.
-#include "ops/op.h"
+#include "ops/matmul.h"
 
 enum {
-    A,
-    B,
-    BIAS
-};
-enum {
-    TRANSPOSE_A,
-    TRANSPOSE_B,
-    ALPHA,
-    OUT_DTYPE,
-    PRECISION,
-    SPLIT
+    A = MATMUL_INPUT_A,
+    B = MATMUL_INPUT_B,
+    BIAS = MATMUL_INPUT_BIAS
 };
 
-static const char *const precisions[] = {"full", "tf32", "bf16", "f16", NULL};
+static const char *const precisions[] = {"full", "tf32", "bf16", "f16", "int8", NULL};
 static const char *const splits[] = {"auto", "batch", "m", "n", "k", NULL};
 
 // Where a factor has its summed axis and its free one; -1 for the free axis of a vector.
@@ -27,7 +19,7 @@ typedef struct {
 
 static FactorAxes factor_axes(const Node *node, int factor) {
     int rank = node->inputs[factor].type.shape.rank;
-    bool transposed = node->attributes[factor == A ? TRANSPOSE_A : TRANSPOSE_B].integer;
+    bool transposed = node->attributes[factor == A ? MATMUL_TRANSPOSE_A : MATMUL_TRANSPOSE_B].integer;
     if (rank == 1)
         return (FactorAxes){.summed = 0, .free = -1};
     bool summed_is_last = (factor == A) != transposed;
@@ -44,9 +36,9 @@ static bool check_shapes(const Node *node, Shape *batch, Error *error) {
     long long b_inner = b->dims[factor_axes(node, B).summed];
     if (a_inner != b_inner)
         return FAIL(error, ERROR_INVALID, "the inner sizes of %s%s and %s%s differ: %lld and %lld",
-                    shape_text(a).chars, node->attributes[TRANSPOSE_A].integer ? " transposed" : "",
-                    shape_text(b).chars, node->attributes[TRANSPOSE_B].integer ? " transposed" : "", a_inner,
-                    b_inner);
+                    shape_text(a).chars, node->attributes[MATMUL_TRANSPOSE_A].integer ? " transposed" : "",
+                    shape_text(b).chars, node->attributes[MATMUL_TRANSPOSE_B].integer ? " transposed" : "",
+                    a_inner, b_inner);
     Shape a_batch = shape_without_last(a, 2);
     Shape b_batch = shape_without_last(b, 2);
     if (!shape_broadcast(&a_batch, &b_batch, batch))
@@ -73,8 +65,8 @@ static bool describe(Node *node, Error *error) {
     Port *out = &node->outputs[0];
     DType dtype = node_float_dtype(node, 3);
     out->type = (TensorType){dtype, node->space};
-    if (node->attributes[OUT_DTYPE].given)
-        out->type.dtype = (DType)node->attributes[OUT_DTYPE].integer;
+    if (node->attributes[MATMUL_OUT_DTYPE].given)
+        out->type.dtype = (DType)node->attributes[MATMUL_OUT_DTYPE].integer;
     if (!dtype_is_float(out->type.dtype))
         return FAIL(error, ERROR_INVALID, "out_dtype must be a float, not %s", dtype_name(out->type.dtype));
     out->partial_dtype = dtype_accumulator(dtype_promote(dtype, out->type.dtype));
@@ -91,7 +83,8 @@ static bool describe(Node *node, Error *error) {
         node_add_label(node, LABEL_MERGED, node->inputs[A].type.shape.dims[factor_axes(node, A).summed], "k");
     port_follow(&node->inputs[A], factor_axes(node, A).summed, node, k);
     port_follow(&node->inputs[B], factor_axes(node, B).summed, node, k);
-    node->forced_split = node->attributes[SPLIT].integer ? splits[node->attributes[SPLIT].integer] : NULL;
+    node->forced_split =
+        node->attributes[MATMUL_SPLIT].integer ? splits[node->attributes[MATMUL_SPLIT].integer] : NULL;
     return true;
 }
 
@@ -112,8 +105,10 @@ static void restore_matrix_axes(const Node *node, Layout *layout) {
 static void lower(const Task *task, Emitter *emitter) {
     const Node *node = task->node;
     DType dtype = node_float_dtype(node, 3);
+    int64_t precision = node->attributes[MATMUL_PRECISION].integer;
     Kernel kernel = {.kind = KERNEL_MATMUL,
-                     .matmul = {node->attributes[ALPHA].number, node->attributes[PRECISION].integer}};
+                     .matmul = {node->attributes[MATMUL_ALPHA].number,
+                                precision == PRECISION_INT8 ? PRECISION_FULL : precision}};
     Operand *out = &kernel.operands[MATMUL_OUT];
     *out = task->outputs[0];
     if (operand_is_present(&task->inputs[BIAS])) {
@@ -148,13 +143,15 @@ const Op op_matmul = {
     .required_inputs = 2,
     .attributes =
         {
-            [TRANSPOSE_A] = {"transpose_a", ATTRIBUTE_FLAG, "swap the last two axes of a"},
-            [TRANSPOSE_B] = {"transpose_b", ATTRIBUTE_FLAG, "swap the last two axes of b"},
-            [ALPHA] = {"alpha", ATTRIBUTE_NUMBER, "scales the product", .fallback = 1},
-            [OUT_DTYPE] = {"out_dtype", ATTRIBUTE_DTYPE, "the float dtype of the result"},
-            [PRECISION] = {"precision", ATTRIBUTE_CHOICE, "allows rounding f32 inputs",
-                           .choices = precisions},
-            [SPLIT] = {"split", ATTRIBUTE_CHOICE, "forces a sharding over all workers", .choices = splits},
+            [MATMUL_TRANSPOSE_A] = {"transpose_a", ATTRIBUTE_FLAG, "swap the last two axes of a"},
+            [MATMUL_TRANSPOSE_B] = {"transpose_b", ATTRIBUTE_FLAG, "swap the last two axes of b"},
+            [MATMUL_ALPHA] = {"alpha", ATTRIBUTE_NUMBER, "scales the product", .fallback = 1},
+            [MATMUL_OUT_DTYPE] = {"out_dtype", ATTRIBUTE_DTYPE, "the float dtype of the result"},
+            [MATMUL_PRECISION] = {"precision", ATTRIBUTE_CHOICE,
+                                  "allows rounding f32 inputs; int8, what meets a quantized factor",
+                                  .choices = precisions},
+            [MATMUL_SPLIT] = {"split", ATTRIBUTE_CHOICE, "forces a sharding over all workers",
+                              .choices = splits},
         },
     .describe = describe,
     .cost = cost,

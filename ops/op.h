@@ -10,7 +10,7 @@
 
 enum {
     OP_MAX_OUTPUTS = 2,
-    OP_MAX_NAMED_INPUTS = 4,
+    OP_MAX_NAMED_INPUTS = 5,
     OP_MAX_ATTRIBUTES = 8,
 };
 
@@ -51,6 +51,9 @@ typedef struct {
     Port *inputs; // at least OP_MAX_NAMED_INPUTS, so that optional ones can be looked at
     int input_count;
     Attribute attributes[OP_MAX_ATTRIBUTES];
+    int origin; // which of the job's nodes it is, or was rewritten from; their count if it makes an output
+    Quantization quantization; // of the rows that an op of ops/quantized.h works on
+    bool has_quantized_first;  // of such a product: those are its left factor
 
     Port outputs[OP_MAX_OUTPUTS];
     int output_count; // 1 unless `describe` says otherwise
@@ -95,7 +98,7 @@ typedef struct {
     int64_t stop;
 } Splice;
 
-// An op has exactly one of `lower`, `view` and `splice`.
+// An op has exactly one of `lower`, `view` and `splice`, unless it is always rewritten.
 struct Op {
     const char *name;
     const char *summary;

@@ -5,13 +5,15 @@
 
 extern const Op op_matmul, op_attention, op_rms_norm, op_layer_norm, op_softmax, op_silu, op_relu, op_gelu,
     op_add, op_sub, op_mul, op_div, op_astype, op_zeros, op_take, op_concat, op_sum, op_top_k, op_rope,
-    op_reshape, op_expand_dims, op_transpose, op_slice, op_index, op_broadcast_to, op_append, op_remove;
+    op_reshape, op_expand_dims, op_transpose, op_slice, op_index, op_broadcast_to, op_append, op_remove,
+    op_quantize, op_dequantize;
 
 const Op *const op_table[] = {
-    &op_matmul,    &op_attention, &op_rms_norm, &op_layer_norm,   &op_softmax, &op_silu,    &op_relu,
-    &op_gelu,      &op_add,       &op_sub,      &op_mul,          &op_div,     &op_astype,  &op_zeros,
-    &op_take,      &op_concat,    &op_sum,      &op_top_k,        &op_rope,    &op_reshape, &op_expand_dims,
-    &op_transpose, &op_slice,     &op_index,    &op_broadcast_to, &op_append,  &op_remove,  NULL,
+    &op_matmul,       &op_attention, &op_rms_norm,    &op_layer_norm, &op_softmax,    &op_silu,
+    &op_relu,         &op_gelu,      &op_add,         &op_sub,        &op_mul,        &op_div,
+    &op_astype,       &op_zeros,     &op_take,        &op_concat,     &op_sum,        &op_top_k,
+    &op_rope,         &op_reshape,   &op_expand_dims, &op_transpose,  &op_slice,      &op_index,
+    &op_broadcast_to, &op_append,    &op_remove,      &op_quantize,   &op_dequantize, NULL,
 };
 
 const Op *op_find(const char *name, Error *error) {

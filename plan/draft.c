@@ -13,7 +13,7 @@ Slot *draft_slot(const Draft *draft, const Piece *piece) {
 }
 
 void draft_add_step(Draft *draft, int worker, Step *step) {
-    step->node = draft->node;
+    step->node = draft->node < 0 ? -1 : draft->graph->nodes.items[draft->node]->origin;
     LIST_APPEND(&draft->plan->arena, &draft->plan->programs[worker].steps, *step);
 }
 

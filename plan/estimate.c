@@ -61,7 +61,7 @@ static double missing_bytes(const Draft *draft, const Port *port, const Need *sh
         if (pieces->items[i].worker == shard->worker && box_intersect(&pieces->items[i].box, &box, &common))
             missing -= (double)box_count(&common);
     }
-    return fmax(missing, 0) * (double)dtype_size(port->type.dtype);
+    return fmax(missing, 0) * (double)dtype_size(draft_value(draft, source)->type.dtype);
 }
 
 static bool is_resident(const Draft *draft, const Port *port) {
@@ -92,7 +92,8 @@ static void add_moves(const Draft *draft, const Node *node, const Port *port, co
         return;
     const ClusterProfile *cluster = draft->cluster;
     bool is_placed = draft->values[shortfall->source].pieces.count > 0;
-    double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(port->type.dtype);
+    DType dtype = draft_value(draft, shortfall->source)->type.dtype; // a view may show its bytes as another
+    double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(dtype);
     double uploaded = is_placed ? 0 : fmin(shortfall->total_bytes, needed);
     double upload = uploaded / cluster->to_coordinator.bytes_per_second;
     double exchange = link_seconds(&cluster->between_workers,

@@ -195,6 +195,7 @@ static void fetch_through_view(Draft *draft, const Node *node, Need *needs, int 
                 emit_converted(draft_emitter(draft, need->worker), &source->operand, source->operand.dtype);
             view->apply(node, &source->box, &image, &need->operand.layout);
         }
+        need->operand.dtype = node->outputs[0].type.dtype;
         need->operand.layout = layout_part(&need->operand.layout, &image, &need->box);
     }
 }

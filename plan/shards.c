@@ -112,7 +112,7 @@ static NeedList shards_following(Draft *draft, const Node *node, int label, cons
         for (int i = 0; i < pieces.count && shard.worker < 0; i++) {
             const Need *piece = &pieces.items[i];
             int64_t start = piece->box.start[axis] * port->axes[axis].divisor;
-            int64_t stop = box_stop(&piece->box, axis) * port->axes[axis].divisor;
+            int64_t stop = min_i64(box_stop(&piece->box, axis) * port->axes[axis].divisor, size);
             bool is_cut = stop - start < size && stop - start >= node->labels[label].least &&
                           (stop == size || stop % node->labels[label].granule == 0);
             if (start == position && is_cut && !has_worker(&shards, piece->worker)) {

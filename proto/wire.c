@@ -223,9 +223,3 @@ Plait__Error wire_error(const Error *error) {
     message.message = (char *)error->message;
     return message;
 }
-
-void wire_describe(Plait__Tensor *message, const TensorType *type) {
-    message->dtype = (Plait__DType)type->dtype;
-    message->shape = (int64_t *)type->shape.dims;
-    message->n_shape = (size_t)type->shape.rank;
-}

@@ -4,8 +4,7 @@
 #include <zmq.h>
 
 #include "core/arena.h"
-#include "core/shape.h"
-#include "proto/plait.pb-c.h"
+#include "proto/types.h"
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
 #error "tensor bytes go on the wire as they lie in memory, which must be little-endian"
@@ -82,6 +81,3 @@ void wire_close(void *socket, void *monitor);
 
 // Borrows the error's message.
 Plait__Error wire_error(const Error *error);
-
-// Sets the dtype and the shape, which it borrows.
-void wire_describe(Plait__Tensor *message, const TensorType *type);

@@ -20,9 +20,10 @@ struct plait_cluster {
 struct plait_resident {
     int references;
     plait_cluster *cluster;
-    TensorType type;
-    uint64_t id; // of an unnamed one
-    char name[]; // empty if it has none
+    TensorType type;   // as its user sees it
+    TensorType stored; // the same, unless it is quantized
+    uint64_t id;       // of an unnamed one
+    char name[];       // empty if it has none
 };
 
 // Refuses NULL, and one that is closed.

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "core/half.h"
+#include "core/quantized.h"
 
 // For failures that no graph can hold. Nothing ever writes to a failed tensor.
 static const Error no_memory = {ERROR_OUT_OF_MEMORY, "out of host memory"};
@@ -41,7 +42,7 @@ plait_tensor *tensor_failed(plait_graph *graph, const Error *error) {
 plait_tensor *tensor_create(plait_graph *graph, TensorKind kind, const TensorType *type, Error *error) {
     plait_tensor *tensor = graph ? ARENA_NEW(&graph->arena, plait_tensor, 1) : NULL;
     if (tensor)
-        *tensor = (plait_tensor){kind, graph, *type};
+        *tensor = (plait_tensor){kind, graph, tensor_type_of_values(type), *type};
     else
         *error = no_memory;
     return tensor;
@@ -131,7 +132,7 @@ Use *graph_find_use(const plait_graph *graph, const plait_resident *resident) {
 }
 
 static Use *add_use(plait_graph *graph, plait_resident *resident, Error *error) {
-    plait_tensor *tensor = tensor_create(graph, TENSOR_RESIDENT, &resident->type, error);
+    plait_tensor *tensor = tensor_create(graph, TENSOR_RESIDENT, &resident->stored, error);
     Use *use = tensor ? ARENA_NEW(&graph->arena, Use, 1) : NULL;
     if (use)
         *use = (Use){resident, tensor};
@@ -154,8 +155,10 @@ plait_tensor *plait_use(plait_graph *graph, plait_resident *resident) {
         use = add_use(graph, resident, &error);
     if (!use)
         return tensor_failed(graph, &error);
-    if (use->latest->kind == TENSOR_RESIDENT)
+    if (use->latest->kind == TENSOR_RESIDENT) {
         use->latest->type = resident->type;
+        use->latest->stored = resident->stored;
+    }
     return use->latest;
 }
 

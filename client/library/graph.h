@@ -34,7 +34,8 @@ typedef struct {
 struct plait_tensor {
     TensorKind kind;
     plait_graph *graph;
-    TensorType type;
+    TensorType type;       // as its user sees it
+    TensorType stored;     // the same, unless it is quantized
     bool follows_resident; // so its shape may change when that does
     const Error *failure;
     Array array;
@@ -59,7 +60,7 @@ MUST_CHECK bool tensor_check(const plait_tensor *tensor, Error *error);
 // A tensor that carries the error. The graph may be NULL.
 plait_tensor *tensor_failed(plait_graph *graph, const Error *error);
 
-// NULL, with an error, if memory runs out.
+// From its stored type. NULL, with an error, if memory runs out.
 MUST_CHECK plait_tensor *tensor_create(plait_graph *graph, TensorKind kind, const TensorType *type,
                                        Error *error);
 

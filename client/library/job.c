@@ -74,9 +74,9 @@ static bool write_input(Job *job, int index, Error *error) {
     plait_tensor *tensor = job->inputs.items[index];
     Plait__Input *input = job->message.inputs[index];
     input->name = find_name(job, tensor)->text;
-    input->dtype = (Plait__DType)tensor->type.dtype;
-    input->shape = tensor->type.shape.dims;
-    input->n_shape = (size_t)tensor->type.shape.rank;
+    wire_describe_input(&job->arena, input, tensor->use ? &tensor->type : &tensor->stored);
+    if (job->arena.failed)
+        return FAIL_NO_MEMORY(error);
     return !tensor->use || job_bind_resident(job, index, tensor->use->resident, error);
 }
 

@@ -111,18 +111,23 @@ static const Node *describe(const Operation *operation, Graph *checked, Error *e
     }
     for (int i = 0; i < operation->input_count; i++) {
         const plait_tensor *input = operation->inputs[i];
-        values[i] = input ? graph_add_input(checked, "", &input->type, input->use != NULL, error) : -1;
+        values[i] = input ? graph_add_input(checked, "", &input->stored, input->use != NULL, error) : -1;
         if (input && values[i] < 0)
             return NULL;
+        // Only the coordinator sees where a computed tensor comes from.
+        if (input)
+            checked->values.items[values[i]].was_quantized = input->kind == TENSOR_COMPUTED;
     }
     return graph_add_node(checked, operation->op, values, operation->input_count, operation->settings,
                           operation->setting_count, error);
 }
 
-static bool add_outputs(plait_graph *graph, Operation *operation, const Node *node, Error *error) {
+static bool add_outputs(plait_graph *graph, Operation *operation, const Graph *checked, const Node *node,
+                        Error *error) {
     operation->output_count = node->output_count;
     for (int i = 0; i < node->output_count; i++) {
-        plait_tensor *output = tensor_create(graph, TENSOR_COMPUTED, &node->outputs[i].type, error);
+        TensorType type = graph_value_type(checked, node->outputs[i].value);
+        plait_tensor *output = tensor_create(graph, TENSOR_COMPUTED, &type, error);
         if (!output)
             return false;
         output->operation = operation;
@@ -156,7 +161,7 @@ static plait_tensor *add_operation(plait_graph *graph, const Operation *given, p
                         connect_inputs(graph, operation, inputs, &error);
     Graph checked = {0};
     const Node *node = is_connected ? describe(operation, &checked, &error) : NULL;
-    bool is_added = node && add_outputs(graph, operation, node, &error);
+    bool is_added = node && add_outputs(graph, operation, &checked, node, &error);
     graph_release(&checked);
     return is_added ? operation->outputs[0] : tensor_failed(graph, &error);
 }

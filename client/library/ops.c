@@ -246,3 +246,18 @@ plait_tensor *plait_remove_step(plait_tensor *resident, int64_t start, int64_t s
     Attributes attributes = range_attributes(start, stop, axis);
     return apply("remove", 1, &resident, attributes.count, attributes.items);
 }
+
+plait_tensor *plait_quantize(plait_tensor *x, const char *scheme, int64_t block, int axis) {
+    Attributes attributes = {0};
+    set(&attributes, plait_attribute_text("scheme", scheme));
+    set(&attributes, axis_attribute(axis));
+    if (block == PLAIT_PER_ROW || block == PLAIT_PER_TENSOR)
+        set(&attributes, plait_attribute_text("block", block == PLAIT_PER_ROW ? "row" : "tensor"));
+    else if (block != 0)
+        set(&attributes, plait_attribute_integer("block", block));
+    return apply("quantize", 1, &x, attributes.count, attributes.items);
+}
+
+plait_tensor *plait_dequantize(plait_tensor *q) {
+    return apply("dequantize", 1, &q, 0, NULL);
+}

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/library/cluster.h"
+#include "proto/types.h"
 
 static plait_resident *find_handle(const plait_cluster *cluster, const Plait__Tensor *description) {
     if (*description->name)
@@ -10,9 +11,9 @@ static plait_resident *find_handle(const plait_cluster *cluster, const Plait__Te
     return table_get(&cluster->unnamed_residents, &description->id, sizeof description->id);
 }
 
-static bool read_type(const Plait__Tensor *description, TensorType *type, Error *error) {
-    return tensor_type_make(type, (int32_t)description->dtype, (int64_t)description->n_shape,
-                            description->shape, error);
+static void set_type(plait_resident *resident, const TensorType *type) {
+    resident->type = tensor_type_of_values(type);
+    resident->stored = *type;
 }
 
 static plait_resident *create_handle(plait_cluster *cluster, const Plait__Tensor *description) {
@@ -33,7 +34,7 @@ static plait_resident *create_handle(plait_cluster *cluster, const Plait__Tensor
 
 plait_resident *resident_acquire(plait_cluster *cluster, const Plait__Tensor *description, Error *error) {
     TensorType type;
-    if (!read_type(description, &type, error))
+    if (!wire_read_type(description, &type, error))
         return NULL;
     plait_resident *resident = find_handle(cluster, description);
     if (!resident)
@@ -43,7 +44,7 @@ plait_resident *resident_acquire(plait_cluster *cluster, const Plait__Tensor *de
         return NULL;
     }
     resident->references++;
-    resident->type = type;
+    set_type(resident, &type);
     return resident;
 }
 
@@ -52,8 +53,8 @@ void residents_notice_result(void *cluster, const Plait__Result *result) {
         plait_resident *resident = find_handle(cluster, result->updated[i]);
         TensorType type;
         Error ignored;
-        if (resident && read_type(result->updated[i], &type, &ignored))
-            resident->type = type;
+        if (resident && wire_read_type(result->updated[i], &type, &ignored))
+            set_type(resident, &type);
     }
 }
 
@@ -86,4 +87,10 @@ int plait_resident_rank(const plait_resident *resident) {
 
 const int64_t *plait_resident_shape(const plait_resident *resident) {
     return resident ? resident->type.shape.dims : NULL;
+}
+
+const char *plait_resident_scheme(const plait_resident *resident) {
+    return resident && tensor_type_is_quantized(&resident->stored)
+               ? scheme_names[resident->stored.quantization.scheme]
+               : NULL;
 }

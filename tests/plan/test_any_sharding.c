@@ -100,6 +100,11 @@ static bool is_safe(const Node *node, bool inputs_are_exact) {
     return inputs_are_exact || !is_one_of(name, " top_k div rms_norm layer_norm attention ");
 }
 
+// Those become several nodes, in f32. The Python suites shard them.
+static bool is_rewritten(const Op *op) {
+    return !op->lower && !op->view && !op->splice;
+}
+
 static bool try_node(Case *test, const Op *op) {
     Scene *scene = &test->scene;
     Graph *graph = &scene->graph;
@@ -186,7 +191,7 @@ static void run_case(uint64_t seed) {
     }
     for (int i = 0; i < NODES; i++) {
         const Op *op = op_table[scene_random(scene, 0, op_count() - 1)];
-        for (int attempt = 0; attempt < ATTEMPTS && !try_node(&test, op);)
+        for (int attempt = 0; attempt < ATTEMPTS && !is_rewritten(op) && !try_node(&test, op);)
             attempt++;
     }
     for (int value = 0; value < scene->graph.values.count; value++) {
@@ -212,6 +217,8 @@ static void every_sharding_gives_what_one_worker_does(void **state) {
         run_case(seed);
     assert_true(op_count() <= MOST_OPS);
     for (int i = 0; op_table[i]; i++) {
+        if (is_rewritten(op_table[i]))
+            continue;
         if (free_cuts[i] < 20 || (op_table[i]->merge && merged_cuts[i] < 10))
             fail_msg("%s was cut only %d and %d times", op_table[i]->name, free_cuts[i], merged_cuts[i]);
     }

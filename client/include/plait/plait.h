@@ -224,8 +224,9 @@ plait_array plait_array_like(const plait_tensor *tensor, void *data);
 typedef struct {
     plait_tensor *bias;
     const double *alpha;
-    const char *precision; // "tf32", "bf16" or "f16" allows rounding f32 inputs
-    const char *split;     // "batch", "m", "n" or "k" forces that sharding
+    const char
+        *precision;    // "tf32", "bf16" or "f16" allows rounding f32 inputs; see plait_quantize for "int8"
+    const char *split; // "batch", "m", "n" or "k" forces that sharding
     plait_dtype out_dtype;
     bool transpose_a;
     bool transpose_b;
@@ -284,6 +285,16 @@ plait_tensor *plait_sum(plait_tensor *x, int axis_count, const int64_t *axes, bo
 
 // Gives the values, and their i64 indices unless `indices` is NULL.
 plait_tensor *plait_top_k(plait_tensor *x, int64_t k, int axis, plait_tensor **indices);
+
+// In place of a block's length: one scale for each whole row along the axis, or one in all.
+#define PLAIT_PER_ROW (-1)
+#define PLAIT_PER_TENSOR (-2)
+
+// x as codes of a scheme such as "int8" or "int4", with one scale for each block along the axis; 0 gives the
+// scheme's usual block. The result has x's float dtype and shape, and stays quantized when it is kept or
+// saved. In a product with it, the precision "int8" allows quantizing the other factor.
+plait_tensor *plait_quantize(plait_tensor *x, const char *scheme, int64_t block, int axis);
+plait_tensor *plait_dequantize(plait_tensor *q);
 
 plait_tensor *plait_reshape(plait_tensor *x, int rank, const int64_t *shape);
 plait_tensor *plait_broadcast_to(plait_tensor *x, int rank, const int64_t *shape);
@@ -416,6 +427,9 @@ plait_dtype plait_resident_dtype(const plait_resident *resident);
 int plait_resident_rank(const plait_resident *resident);
 const int64_t *plait_resident_shape(const plait_resident *resident);
 
+// Its scheme if it is quantized, or else NULL.
+const char *plait_resident_scheme(const plait_resident *resident);
+
 // Grows a resident at the end of an axis, where it lies.
 plait_code plait_append(plait_resident *resident, plait_tensor *tensor, int axis, plait_error *error);
 
@@ -434,6 +448,11 @@ typedef struct {
 // are their names in the file; that of an .npy is "".
 plait_collection *plait_load(plait_cluster *cluster, const char *path, const plait_load_options *options,
                              plait_error *error);
+
+// Computes tensors of one graph into a .safetensors file, in which quantized ones stay so, or into an .npz or
+// .npy.
+plait_code plait_save(plait_cluster *cluster, const char *path, int count, const char *const *names,
+                      plait_tensor *const *tensors, plait_error *error);
 
 // The residents that have names, which are their keys.
 plait_collection *plait_list(plait_cluster *cluster, plait_error *error);

@@ -5,13 +5,14 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from google.protobuf import json_format
 
-from . import arrays, files, shapes, trace
+from . import arrays, files, saving, shapes, trace
 from . import plait_pb2 as pb
 from .arrays import Array
 from .connection import Connection
@@ -179,6 +180,20 @@ class Cluster:
             if isinstance(found, Value):
                 return self._keep([found])[0]
             return dict(zip(found, self._keep(list(found.values())) if found else [], strict=True))
+
+    def save(self, path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
+        """Computes named tensors into a safetensors file, in which quantized ones stay so."""
+        _refuse_inside_trace("save")
+        if not isinstance(path, str | os.PathLike) or not isinstance(tensors, Mapping):
+            raise invalid("save takes a path, and a dict of tensors by name")
+        names = [_check_name(name) for name in tensors]
+        request, writer = self._write([value_of(tensor) for tensor in tensors.values()])
+        for output in request.run.job.outputs:
+            output.packed = True
+        job = Run(self._registry, request, writer.session, writer.payloads)
+        outputs = finish(self._connection, job)
+        assert job.result is not None
+        saving.write(Path(path), names, outputs, job.result.outputs)
 
     def get(self, name: str) -> Resident:
         """A handle on a named tensor. `run` fetches its values."""

@@ -22,6 +22,11 @@ from .arrays import CHUNK_BYTES, Bytes
 from .dtypes import DType
 from .errors import Error, invalid
 from .graph import Value, type_text
+from .quantized import Quantization
+
+METADATA_KEY = "__metadata__"
+QUANTIZATION_KEY = "plait.quantization"
+QUANTIZATION_VERSION = 1
 
 _NPY_MAGIC = b"\x93NUMPY"
 _NPY_HEADER_LIMIT = 1 << 16
@@ -63,6 +68,32 @@ class _Span:
             for done in range(0, self.nbytes, CHUNK_BYTES):
                 data = _read_exactly(file, min(CHUNK_BYTES, self.nbytes - done))
                 yield data if self.dtype.isnative else np.frombuffer(data, self.dtype).byteswap().tobytes()
+
+
+@dataclass
+class PackedRows:
+    """A quantized tensor, whose rows are put together from the parts that its file holds apart."""
+
+    quantization: Quantization
+    shape: tuple[int, ...]
+    spans: list[_Span]
+
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.quantization.packed_shape(self.shape))
+
+    def chunks(self) -> Iterator[Bytes]:
+        rows, row_bytes = self.quantization.packed_shape(self.shape)
+        step = max(CHUNK_BYTES // max(row_bytes, 1), 1)
+        with _blame(self.spans[0].label), self.spans[0].open() as file:
+            for first in range(0, rows if row_bytes else 0, step):
+                packed = np.zeros((min(step, rows - first), row_bytes), np.uint8)
+                for part, span in zip(self.quantization.parts(self.shape), self.spans, strict=True):
+                    place = packed[:, part.span]
+                    file.seek(span.offset + first * place.shape[1])
+                    place[...] = np.frombuffer(_read_exactly(file, place.size), np.uint8).reshape(place.shape)
+                for start in range(0, packed.size, CHUNK_BYTES):
+                    yield packed.reshape(-1)[start : start + CHUNK_BYTES].data
 
 
 def _read_exactly(file: IO[bytes], count: int) -> bytes:
@@ -176,6 +207,42 @@ def _safetensors_entry(path: Path, entry: Any, start: int, size: int) -> Value:
     )
 
 
+def _join_parts(values: dict[str, Value], name: str, entry: Any) -> Value:
+    """Takes the parts out of `values`."""
+    fields = entry if isinstance(entry, dict) else {}
+    dtype, shape = dtypes.BY_NAME.get(str(fields.get("dtype")).lower()), fields.get("shape", "")
+    if dtype is None or not dtypes.is_float(dtype) or not _are_sizes(shape):
+        raise invalid("it lacks a valid dtype or shape")
+    quantization = Quantization.parse(fields, len(shape))
+    spans = []
+    for part in quantization.parts(tuple(shape)):
+        found = values.pop(f"{name}.{part.name}", None)
+        if (
+            not found
+            or not isinstance(found.source, _Span)
+            or (found.dtype, found.shape) != (part.dtype, part.shape)
+        ):
+            raise invalid(f"it needs a tensor '{name}.{part.name}' of {type_text(part.dtype, part.shape)}")
+        spans.append(found.source)
+    return Value(PackedRows(quantization, tuple(shape), spans), tuple(shape), dtype)
+
+
+def _join_quantized(values: dict[str, Value], text: Any) -> None:
+    what = f"its metadata {QUANTIZATION_KEY!r}"
+    listed = _parse_json(str(text).encode(errors="replace"), what)
+    version, tensors = listed.get("version"), listed.get("tensors")
+    if type(version) is int and version != QUANTIZATION_VERSION:
+        found = f"its quantized tensors are in version {version} of their layout"
+        raise Error("unsupported", f"{found}; this plait reads {QUANTIZATION_VERSION}")
+    if type(version) is not int or not isinstance(tensors, dict):
+        raise invalid(f"{what} is malformed")
+    for name, entry in tensors.items():
+        with _blame(f"quantized tensor {name!r}"):
+            joined = _join_parts(values, name, entry)
+        if values.setdefault(name, joined) is not joined:
+            raise invalid(f"it has two tensors named {name!r}")
+
+
 def _read_safetensors(path: Path) -> dict[str, Value]:
     size = path.stat().st_size
     with path.open("rb") as file:
@@ -183,11 +250,13 @@ def _read_safetensors(path: Path) -> dict[str, Value]:
         if length > min(size - 8, _JSON_LIMIT):
             raise invalid(f"it is truncated or damaged: its header claims {length} of its {size} bytes")
         header = _parse_json(file.read(length), "its header")
-    header.pop("__metadata__", None)
+    metadata = header.pop(METADATA_KEY, None)
     values = {}
     for name, entry in header.items():
         with _blame(f"tensor {name!r}"):
             values[name] = _safetensors_entry(path, entry, 8 + length, size)
+    if isinstance(metadata, dict) and QUANTIZATION_KEY in metadata:
+        _join_quantized(values, metadata[QUANTIZATION_KEY])
     return values
 
 

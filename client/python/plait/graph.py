@@ -10,6 +10,7 @@ from . import dtypes, shapes
 from .arrays import Payload
 from .dtypes import DType
 from .errors import invalid
+from .quantized import Quantization
 from .shapes import Shape
 
 Attribute: TypeAlias = bool | int | float | str | tuple[int, ...]
@@ -44,7 +45,7 @@ class Argument:
 class Stored:
     """A resident tensor as its client last heard of it. An unnamed one is released when this object goes."""
 
-    __slots__ = ("__weakref__", "dtype", "id", "key", "name", "owner", "session", "shape")
+    __slots__ = ("__weakref__", "dtype", "id", "key", "name", "owner", "quantization", "session", "shape")
 
     def __init__(self, owner: object, key: Hashable, name: str, identifier: int, session: int) -> None:
         self.owner = owner
@@ -54,6 +55,7 @@ class Stored:
         self.session = session
         self.shape: tuple[int, ...] = ()
         self.dtype = dtypes.F32
+        self.quantization: Quantization | None = None
 
 
 class Value:

@@ -9,6 +9,7 @@ import numpy as np
 from . import arrays, dtypes
 from . import plait_pb2 as pb
 from .errors import invalid
+from .files import PackedRows
 from .graph import Argument, Attribute, Node, Stored, Value
 
 UPDATES = frozenset({"append", "remove"})
@@ -104,6 +105,8 @@ class JobWriter:
             raise invalid("a prepared function's argument cannot be used outside that function")
         else:
             message.shape.extend(value.shape)  # type: ignore[arg-type]
+            if isinstance(source, PackedRows):
+                message.quantization.CopyFrom(pb.Quantization(**vars(source.quantization)))
             self.payloads.append((len(self._inputs) - 1, source))
 
     def describe_resident(self, message: pb.Input, stored: Stored, shape: Sequence[int]) -> None:

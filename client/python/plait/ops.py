@@ -9,8 +9,9 @@ from typing import Any, Literal, overload
 import numpy as np
 
 from . import arrays, dtypes, shapes, views
-from .errors import invalid, unsupported
-from .graph import Node, Value, apply
+from .errors import invalid
+from .graph import Node, Value, apply, type_text
+from .quantized import SCHEMES
 from .tensor import Tensor, arithmetic, beside, operand, value_of
 
 
@@ -46,8 +47,8 @@ def matmul(
 ) -> Tensor:
     """`alpha * a @ b + bias`, by NumPy's rules for vectors and batches.
 
-    `precision` ("tf32", "bf16" or "f16") allows rounding f32 inputs. `split` ("batch", "m", "n" or "k")
-    forces that sharding over all workers.
+    `precision` ("tf32", "bf16" or "f16") allows rounding f32 inputs, and "int8" allows quantizing what meets
+    a quantized factor. `split` ("batch", "m", "n" or "k") forces that sharding over all workers.
     """
     inputs = [operand(a), operand(b)]
     shape = shapes.matmul(inputs[0].shape, inputs[1].shape)
@@ -61,7 +62,7 @@ def matmul(
     attributes = {
         "alpha": None if alpha == 1 else alpha,
         "out_dtype": None if out_dtype is None else dtypes.NAMES[dtype],
-        "precision": _choice("matmul", "precision", precision, "full", "tf32", "bf16", "f16"),
+        "precision": _choice("matmul", "precision", precision, "full", "tf32", "bf16", "f16", "int8"),
         "split": _choice("matmul", "split", split, "auto", "batch", "m", "n", "k"),
     }
     return Tensor(apply("matmul", inputs, shape, dtype, **attributes))
@@ -285,10 +286,26 @@ def rope(
 
 
 def quantize(x: Any, scheme: str, *, block: int | str | None = None, axis: int = -1) -> Tensor:
-    """Reserved: raises an "unsupported" error."""
-    raise unsupported("quantization")
+    """x as codes of a few bits. Other ops take the result as a tensor of x's float dtype.
+
+    `scheme` is "int8", "int8_asym", "uint8", "int4", "uint4", "int16", "uint16" or "binary". There is one
+    scale for each `block` elements along `axis`, for each whole "row" along it, or for the "tensor"; by
+    default for 32 elements at 4 bits or fewer, and else for a row. NaN or infinity fails the job.
+    """
+    value = operand(x)
+    if not isinstance(scheme, str) or scheme not in SCHEMES:
+        raise invalid(f"quantize: scheme must be one of {', '.join(SCHEMES)}, not {scheme!r}")
+    if block is not None and not (isinstance(block, str) and block in ("row", "tensor")):
+        if isinstance(block, bool) or not isinstance(block, int | np.integer) or block < 1:
+            raise invalid(f'quantize: block must be a positive integer, "row" or "tensor", not {block!r}')
+        block = shapes.integer("quantize", "block", block)
+    axis = shapes.axis_of("quantize", axis, value.shape)
+    return _float_map("quantize", value, scheme=scheme, block=block, axis=axis)
 
 
 def dequantize(q: Any) -> Tensor:
-    """Reserved: raises an "unsupported" error."""
-    raise unsupported("quantization")
+    """The values of a quantized tensor, as a plain one."""
+    value = operand(q)
+    if isinstance(value.source, np.ndarray):
+        raise invalid(f"dequantize: {type_text(value.dtype, value.shape)} is not quantized")
+    return Tensor(apply("dequantize", (value,), value.shape, value.dtype))

@@ -84,11 +84,12 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[_Union[Error.Code, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ["data", "dtype", "file", "name", "resident", "resident_id", "shape"]
+    __slots__ = ["data", "dtype", "file", "name", "quantization", "resident", "resident_id", "shape"]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
     RESIDENT_FIELD_NUMBER: _ClassVar[int]
     RESIDENT_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
@@ -96,10 +97,11 @@ class Input(_message.Message):
     dtype: DType
     file: str
     name: str
+    quantization: Quantization
     resident: str
     resident_id: int
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., resident: _Optional[str] = ..., resident_id: _Optional[int] = ..., file: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., resident: _Optional[str] = ..., resident_id: _Optional[int] = ..., file: _Optional[str] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
 
 class Integers(_message.Message):
     __slots__ = ["values"]
@@ -179,14 +181,26 @@ class Origin(_message.Message):
     def __init__(self, session: _Optional[bytes] = ..., connection: _Optional[int] = ..., settled: _Optional[int] = ..., resent: bool = ..., recall_only: bool = ...) -> None: ...
 
 class Output(_message.Message):
-    __slots__ = ["file", "keep", "name"]
+    __slots__ = ["file", "keep", "name", "packed"]
     FILE_FIELD_NUMBER: _ClassVar[int]
     KEEP_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    PACKED_FIELD_NUMBER: _ClassVar[int]
     file: str
     keep: Keep
     name: str
-    def __init__(self, name: _Optional[str] = ..., keep: _Optional[_Union[Keep, _Mapping]] = ..., file: _Optional[str] = ...) -> None: ...
+    packed: bool
+    def __init__(self, name: _Optional[str] = ..., keep: _Optional[_Union[Keep, _Mapping]] = ..., file: _Optional[str] = ..., packed: bool = ...) -> None: ...
+
+class Quantization(_message.Message):
+    __slots__ = ["axis", "block", "scheme"]
+    AXIS_FIELD_NUMBER: _ClassVar[int]
+    BLOCK_FIELD_NUMBER: _ClassVar[int]
+    SCHEME_FIELD_NUMBER: _ClassVar[int]
+    axis: int
+    block: int
+    scheme: str
+    def __init__(self, scheme: _Optional[str] = ..., block: _Optional[int] = ..., axis: _Optional[int] = ...) -> None: ...
 
 class Release(_message.Message):
     __slots__ = ["functions", "residents"]
@@ -342,7 +356,7 @@ class Status(_message.Message):
     def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ..., jobs_retried: _Optional[int] = ...) -> None: ...
 
 class Tensor(_message.Message):
-    __slots__ = ["bytes_on_workers", "data", "dtype", "durable", "id", "lost", "name", "shape"]
+    __slots__ = ["bytes_on_workers", "data", "dtype", "durable", "id", "lost", "name", "quantization", "shape"]
     BYTES_ON_WORKERS_FIELD_NUMBER: _ClassVar[int]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
@@ -350,6 +364,7 @@ class Tensor(_message.Message):
     ID_FIELD_NUMBER: _ClassVar[int]
     LOST_FIELD_NUMBER: _ClassVar[int]
     NAME_FIELD_NUMBER: _ClassVar[int]
+    QUANTIZATION_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
     bytes_on_workers: int
     data: bytes
@@ -358,8 +373,9 @@ class Tensor(_message.Message):
     id: int
     lost: bool
     name: str
+    quantization: Quantization
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., id: _Optional[int] = ..., name: _Optional[str] = ..., durable: bool = ..., lost: bool = ..., bytes_on_workers: _Optional[int] = ...) -> None: ...
+    def __init__(self, dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ..., id: _Optional[int] = ..., name: _Optional[str] = ..., durable: bool = ..., lost: bool = ..., bytes_on_workers: _Optional[int] = ...) -> None: ...
 
 class WorkerKind(_message.Message):
     __slots__ = ["count", "f64_gflops", "gflops", "half_gflops", "memory_bytes", "memory_bytes_per_second"]

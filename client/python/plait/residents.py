@@ -10,6 +10,7 @@ from . import dtypes
 from . import plait_pb2 as pb
 from .connection import Connection
 from .graph import Stored
+from .quantized import Quantization
 
 
 def release_with(holder: object, connection: Connection, session: int, release: pb.Release) -> None:
@@ -41,5 +42,6 @@ class Registry:
                     release_with(stored, self.connection, session, pb.Release(residents=[tensor.id]))
             stored.shape = tuple(tensor.shape)
             stored.dtype = dtypes.FROM_WIRE[tensor.dtype]
+            stored.quantization = Quantization.from_wire(tensor)
             self.changes += 1
         return stored

@@ -17,6 +17,7 @@ from .errors import Error, invalid
 from .graph import type_text
 from .messages import as_dict
 from .progress import Progress
+from .quantized import Quantization
 from .residents import Registry
 from .shapes import Shape
 from .tensor import Resident
@@ -133,6 +134,8 @@ class Run(Exchange):
         if tensor.id:
             return Resident(self._registry.note(tensor))
         dtype, shape, data = dtypes.FROM_WIRE[tensor.dtype], tuple(tensor.shape), tensor.data
+        if quantization := Quantization.from_wire(tensor):
+            dtype, shape = np.dtype(np.uint8), quantization.packed_shape(shape)
         target = self._targets[index] if self._targets else None
         if target is None:
             return np.ndarray(shape, dtype, data).copy() if data else np.empty(shape, dtype)

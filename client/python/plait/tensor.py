@@ -12,6 +12,7 @@ from . import arrays, dtypes, shapes, trace, views
 from .dtypes import DType
 from .errors import Error, invalid
 from .graph import Argument, Node, Stored, Value, apply, type_text
+from .quantized import Quantization
 from .shapes import Shape
 
 # Below this, gathering an array's elements costs less than a view node does.
@@ -161,9 +162,15 @@ class Resident(Tensor):
     def name(self) -> str | None:
         return self._stored.name or None
 
+    @property
+    def quantization(self) -> Quantization | None:
+        """Its `scheme`, `block` (0 for a whole row) and `axis`, if it is quantized."""
+        return self._stored.quantization
+
     def __repr__(self) -> str:
         label = repr(self.name) if self.name else "resident"
-        return f"plait.Tensor({label}, {type_text(self._stored.dtype, self._current().shape)})"
+        coding = f" as {given.scheme}/{given.block or 'row'}" if (given := self.quantization) else ""
+        return f"plait.Tensor({label}, {type_text(self._stored.dtype, self._current().shape)}{coding})"
 
 
 def value_of(given: Any) -> Value:

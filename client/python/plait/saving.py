@@ -1,0 +1,82 @@
+"""Writes a safetensors file from what a job gives."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from . import dtypes, errors
+from . import plait_pb2 as pb
+from .arrays import Array
+from .errors import invalid
+from .files import METADATA_KEY, QUANTIZATION_KEY, QUANTIZATION_VERSION
+from .quantized import Quantization
+
+
+def _dtype_name(dtype: dtypes.DType) -> str:
+    return dtypes.NAMES[dtype].upper()
+
+
+def _split_up(
+    names: Sequence[str], arrays: Sequence[Array], described: Sequence[pb.Tensor]
+) -> tuple[dict[str, Array], dict[str, Any]]:
+    """The file's tensors, and what its metadata says of those that are quantized."""
+    tensors: list[tuple[str, Array]] = []
+    listed = {}
+    for name, array, tensor in zip(names, arrays, described, strict=True):
+        quantization = Quantization.from_wire(tensor)
+        if quantization is None:
+            tensors.append((name, array))
+            continue
+        shape = tuple(tensor.shape)
+        listed[name] = {
+            **vars(quantization),
+            "dtype": _dtype_name(dtypes.FROM_WIRE[tensor.dtype]),
+            "shape": shape,
+        }
+        for part in quantization.parts(shape):
+            elements = np.ascontiguousarray(array[:, part.span]).reshape(-1).view(part.dtype)
+            tensors.append((f"{name}.{part.name}", elements.reshape(part.shape)))
+    taken = [METADATA_KEY, *listed, *(name for name, _ in tensors)]
+    if len(set(taken)) < len(taken):
+        twice = next(name for name in taken if taken.count(name) > 1)
+        raise invalid(f"save: the name {twice!r} is needed for something else in the file")
+    return dict(tensors), listed
+
+
+def write(path: Path, names: Sequence[str], arrays: Sequence[Array], described: Sequence[pb.Tensor]) -> None:
+    """The array of a quantized tensor has its packed rows. An older file stays whole until the new one is."""
+    tensors, listed = _split_up(names, arrays, described)
+    header: dict[str, Any] = {name: {} for name in tensors}
+    widest_first = sorted(tensors, key=lambda name: -tensors[name].itemsize)  # so that each is aligned
+    offset = 0
+    for name in widest_first:
+        array = tensors[name]
+        span = offset, offset + array.nbytes
+        header[name] = {"dtype": _dtype_name(array.dtype), "shape": array.shape, "data_offsets": span}
+        offset += array.nbytes
+    if listed:
+        header[METADATA_KEY] = {
+            QUANTIZATION_KEY: json.dumps({"version": QUANTIZATION_VERSION, "tensors": listed})
+        }
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    unfinished = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with unfinished.open("xb") as file:
+            file.write(len(text).to_bytes(8, "little") + text)
+            for name in widest_first:
+                file.write(tensors[name].reshape(-1).view(np.uint8).data)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    except OSError as error:
+        raise errors.from_system(error, str(path)) from None
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -1,0 +1,98 @@
+#include "core/quantized.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "core/layout.h"
+
+enum {
+    ROW_ALIGNMENT = 16, // so that a GPU can load the codes of any row in whole vectors
+    NARROW_BITS = 4,
+    NARROW_BLOCK = 32,
+};
+
+const char *const part_names[PART_COUNT] = {"codes", "scales", "zero_points"};
+
+bool quantized_type_make(TensorType *packed, const TensorType *values, int64_t scheme, int64_t block,
+                         int64_t axis, Error *error) {
+    if (!scheme_is_valid(scheme))
+        return FAIL(error, ERROR_INVALID, "there is no scheme of quantization numbered %" PRId64, scheme);
+    if (!dtype_is_float(values->dtype))
+        return FAIL(error, ERROR_INVALID, "quantized values are floats, not %s", dtype_name(values->dtype));
+    if (axis < 0 || axis >= values->shape.rank)
+        return FAIL(error, ERROR_INVALID, "the quantized axis %" PRId64 " is out of range for shape %s", axis,
+                    shape_text(&values->shape).chars);
+    if (block < 0 || block > TENSOR_MAX_BYTES)
+        return FAIL(error, ERROR_INVALID, "a block cannot have %" PRId64 " elements", block);
+    Quantization quantization = {(Scheme)scheme, values->dtype, (int)axis, values->shape.dims[axis], block};
+    Layout rows = {values->shape};
+    layout_remove_axis(&rows, (int)axis);
+    shape_append(&rows.shape, quantization_row_format(&quantization).bytes);
+    *packed = (TensorType){DTYPE_U8, rows.shape, quantization};
+    return tensor_type_check(packed, error);
+}
+
+bool quantized_type_parse(TensorType *packed, const TensorType *values, const char *scheme, int64_t block,
+                          int64_t axis, Error *error) {
+    if (scheme_from_name(scheme) == SCHEME_NONE)
+        return FAIL(error, ERROR_UNSUPPORTED, "there is no scheme of quantization named '%.64s'", scheme);
+    return quantized_type_make(packed, values, scheme_from_name(scheme), block, axis, error);
+}
+
+TensorType tensor_type_of_values(const TensorType *type) {
+    if (!tensor_type_is_quantized(type))
+        return *type;
+    Layout values = {type->shape};
+    values.shape.dims[--values.shape.rank] = 0;
+    layout_insert_axis(&values, type->quantization.axis, type->quantization.size);
+    return (TensorType){type->quantization.dtype, values.shape};
+}
+
+TensorType quantized_part_type(const TensorType *packed, Part part) {
+    RowPart format = quantization_row_format(&packed->quantization).parts[part];
+    TensorType type = {format.dtype, packed->shape};
+    type.shape.dims[type.shape.rank - 1] = format.count;
+    return type;
+}
+
+bool quantization_equal(const Quantization *a, const Quantization *b) {
+    return a->scheme == b->scheme && a->dtype == b->dtype && a->axis == b->axis && a->size == b->size &&
+           a->block == b->block;
+}
+
+ShortText quantization_text(const Quantization *quantization) {
+    ShortText text;
+    if (quantization->block == 0)
+        snprintf(text.chars, sizeof text.chars, "%s/row", scheme_names[quantization->scheme]);
+    else
+        snprintf(text.chars, sizeof text.chars, "%s/%" PRId64, scheme_names[quantization->scheme],
+                 quantization->block);
+    return text;
+}
+
+RowFormat quantization_row_format(const Quantization *quantization) {
+    const SchemeTraits *traits = scheme_traits(quantization->scheme);
+    int64_t blocks = divide_up(quantization->size, quantization_kernel_block(quantization));
+    RowFormat format = {.part_count = traits->is_asymmetric ? PART_COUNT : PART_ZERO_POINTS};
+    for (int i = 0; i < format.part_count; i++) {
+        RowPart *part = &format.parts[i];
+        *part = i == PART_CODES ? (RowPart){traits->dtype, 0, scheme_elements(traits, quantization->size)}
+                                : (RowPart){DTYPE_F32, round_up(format.bytes, sizeof(float)), blocks};
+        format.bytes = part->offset + part->count * dtype_size(part->dtype);
+    }
+    format.bytes = round_up(format.bytes, ROW_ALIGNMENT);
+    return format;
+}
+
+int64_t quantization_kernel_block(const Quantization *quantization) {
+    return quantization->block > 0 ? quantization->block : max_i64(quantization->size, 1);
+}
+
+int64_t quantization_granule(const Quantization *quantization) {
+    return least_common_multiple(max_i64(quantization->block, 1),
+                                 scheme_packing(scheme_traits(quantization->scheme)));
+}
+
+int64_t scheme_default_block(Scheme scheme) {
+    return scheme_traits(scheme)->bits <= NARROW_BITS ? NARROW_BLOCK : 0;
+}

@@ -1,0 +1,33 @@
+// Quantized tensors in a .safetensors file, which holds their parts apart.
+#pragma once
+
+#include <jansson.h>
+
+#include "core/quantized.h"
+#include "files/reader.h"
+#include "files/writer.h"
+
+// A quantized tensor that is yet to be packed.
+struct Packing {
+    TensorType type;
+    const char *parts[PART_COUNT]; // in the mapping
+};
+
+// "NAME.codes" and so on; NULL if the arena fails.
+char *part_tensor_name(Arena *arena, const char *name, Part part);
+
+// Replaces the entries of the parts that the metadata, which may be NULL, lists by one for each tensor.
+MUST_CHECK bool quantized_join_entries(TensorFile *file, const json_t *metadata, Error *error);
+
+// Lists the writer's quantized tensors, if it has any. False if memory runs out.
+MUST_CHECK bool quantized_add_metadata(const TensorWriter *writer, json_t *metadata);
+
+// Copies what belongs to one part out of packed bytes that start at `position`, and returns how much that is.
+size_t quantized_extract_part(const TensorType *packed, Part part, int64_t position, const char *bytes,
+                              size_t size, char *out);
+
+// The format's own spelling of types, from safetensors.c. Reading fails as unsupported if plait has no such
+// tensors.
+MUST_CHECK bool safetensors_read_type(const char *dtype, const json_t *shape, TensorType *type, Error *error);
+const char *safetensors_dtype_name(DType dtype);
+json_t *safetensors_shape(const Shape *shape); // NULL if memory runs out

@@ -1,0 +1,67 @@
+// Quantized tensors, on a private cluster.
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tests/client/support.h"
+
+// Each row has a scale of 1 or 2, so the values are the even roundings of these.
+#define WEIGHTS MATRIX(2, 7, 0.5F, -2.5F, 14, 3, -8)
+
+static void a_quantized_tensor_is_floats_to_other_ops(void **state) {
+    (void)state;
+    plait_tensor *q = plait_quantize(WEIGHTS, "int4", PLAIT_PER_ROW, -1);
+    assert_int_equal(plait_tensor_dtype(q), PLAIT_F32);
+    assert_shape(q, 2, 3);
+    assert_values(q, 7, 0, -2, 14, 4, -8);
+    assert_values(plait_dequantize(plait_slice(q, 1, 3, 1, 1)), 0, -2, 4, -8);
+    assert_values(plait_matmul(VECTOR(1, 10, 100), plait_matrix_transpose(q), NULL), -193, -746);
+    assert_values(plait_matmul(VECTOR(1, 10), q, NULL), 147, 40, -82);
+    assert_values(plait_take(q, plait_integer(graph, 1), 0), 14, 4, -8);
+    assert_values(plait_quantize(WEIGHTS, "int4", PLAIT_PER_TENSOR, 0), 8, 0, -2, 14, 4, -8);
+    assert_values(plait_quantize(WEIGHTS, "binary", 2, 1), 3.75, 3.75, -2.5, 8.5, 8.5, -8);
+}
+
+static void bad_arguments_fail_the_tensor(void **state) {
+    (void)state;
+    assert_fails(plait_tensor_check(plait_quantize(WEIGHTS, "int3", 0, -1), &error), PLAIT_INVALID, "int3");
+    assert_fails(plait_tensor_check(plait_quantize(WEIGHTS, NULL, 0, -1), &error), PLAIT_INVALID, "scheme");
+    assert_fails(plait_tensor_check(plait_quantize(WEIGHTS, "int8", -3, -1), &error), PLAIT_INVALID, "block");
+    assert_fails(plait_tensor_check(plait_dequantize(VECTOR(1)), &error), PLAIT_INVALID, "not quantized");
+}
+
+static void it_stays_quantized_when_kept_saved_and_loaded(void **state) {
+    (void)state;
+    plait_resident *kept = plait_keep(cluster, plait_quantize(WEIGHTS, "int4", 0, -1), NULL, &error);
+    assert_made(kept);
+    assert_ok(plait_append(kept, MATRIX(1, 0.7F, 0.21F, 0), 0, &error));
+    assert_string_equal(plait_resident_scheme(kept), "int4");
+    assert_int_equal(plait_resident_shape(kept)[0], 3);
+
+    char folder[] = "/tmp/plait-test-XXXXXX";
+    char path[64];
+    assert_non_null(mkdtemp(folder));
+    snprintf(path, sizeof path, "%s/w.safetensors", folder);
+    plait_tensor *tensors[] = {plait_use(graph, kept), VECTOR(1.5F)};
+    assert_ok(plait_save(cluster, path, 2, (const char *[]){"w", "b"}, tensors, &error));
+    plait_release(kept);
+    plait_collection *loaded = plait_load(cluster, path, NULL, &error);
+    unlink(path);
+    rmdir(folder);
+    assert_made(loaded);
+    assert_int_equal(plait_collection_count(loaded), 2);
+    assert_null(plait_resident_scheme(plait_collection_find(loaded, "b")));
+    plait_resident *w = plait_collection_find(loaded, "w");
+    assert_string_equal(plait_resident_scheme(w), "int4");
+    assert_values(plait_dequantize(plait_use(graph, w)), 7, 0, -2, 14, 4, -8, 0.7, 0.2, 0);
+    plait_collection_destroy(loaded);
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        GRAPH_TEST(a_quantized_tensor_is_floats_to_other_ops),
+        GRAPH_TEST(bad_arguments_fail_the_tensor),
+        GRAPH_TEST(it_stays_quantized_when_kept_saved_and_loaded),
+    };
+    return cmocka_run_group_tests(tests, start_cluster, stop_cluster);
+}
