@@ -20,7 +20,7 @@ enum {
 static const int64_t last_axis[] = {-1};
 static const int64_t square_shape[] = {4096, 4096};
 
-const BenchCase bench_cases[] = {
+static const BenchCase plain_cases[] = {
     {"matmul", {TYPE(F32, 2048, 2048), TYPE(F32, 2048, 2048)}},
     {"matmul", {TYPE(F64, 1024, 1024), TYPE(F64, 1024, 1024)}},
     {"matmul", {TYPE(F32, 4096, 32, 32), TYPE(F32, 4096, 32, 32)}},
@@ -61,8 +61,43 @@ const BenchCase bench_cases[] = {
     {"sum", {SQUARE}, {"axis", SETTING_INTEGERS, .integers = last_axis, .integer_count = 1}},
     {"top_k", {TYPE(F32, 512, 32000)}, {"k", SETTING_INTEGER, .integer = 40}},
     {"rope", {TYPE(F32, 4096, 32, 128), TYPE(I64, 4096, 1)}},
-    {0},
 };
+
+// Each is run with every scheme.
+static const BenchCase quantized_cases[] = {
+    {"quantize", {TYPE(F32, 512, 512)}},
+    {"quantize", {SQUARE}},
+    {"dequantize", {TYPE(F32, 512, 512)}},
+    {"dequantize", {SQUARE}},
+    {"matmul", {TYPE(F32, 1, 512), TYPE(F32, 512, 512)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F32, 1, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F32, 1, 4096), TYPE(F32, 11008, 4096)}, FLAG("transpose_b"), .in_integers = true},
+    {"matmul", {TYPE(F32, 8, 4096), SQUARE}, FLAG("transpose_b")},
+    {"matmul", {TYPE(F32, 1, 4096), SQUARE}},
+    {"matmul", {TYPE(F32, 512, 2048), TYPE(F32, 2048, 2048)}, FLAG("transpose_b")},
+};
+
+bool bench_case_at(int index, BenchCase *item) {
+    if (index < (int)COUNT_OF(plain_cases)) {
+        *item = plain_cases[index];
+        return true;
+    }
+    index -= (int)COUNT_OF(plain_cases);
+    int kind = index / (SCHEME_COUNT - 1);
+    Scheme scheme = (Scheme)(1 + index % (SCHEME_COUNT - 1));
+    if (kind >= (int)COUNT_OF(quantized_cases))
+        return false;
+    *item = quantized_cases[kind];
+    if (strcmp(item->op, "quantize") == 0)
+        item->setting = (Setting){"scheme", SETTING_TEXT, .text = scheme_names[scheme]};
+    else
+        item->scheme = scheme;
+    return true;
+}
+
+Scheme bench_case_scheme(const BenchCase *item) {
+    return strcmp(item->op, "quantize") == 0 ? scheme_from_name(item->setting.text) : item->scheme;
+}
 
 BenchCase bench_case_shrink(const BenchCase *full) {
     BenchCase shrunk = *full;
@@ -82,20 +117,20 @@ static double size_from_end(const TensorType *type, int position) {
     return (double)type->shape.dims[type->shape.rank - position];
 }
 
-static double bytes(const Port *port) {
-    return port_is_present(port) ? (double)tensor_type_bytes(&port->type) : 0;
+static double bytes(const Graph *graph, int value) {
+    return (double)tensor_type_bytes(&graph->values.items[value].type);
 }
 
-Cost bench_case_work(const BenchCase *item, const Node *node) {
+Cost bench_case_work(const BenchCase *item, const Graph *graph, const int *values, const Node *node) {
     const TensorType *inputs = item->inputs;
     const TensorType *out = &node->outputs[0].type;
     Cost work = {0};
-    for (int i = 0; i < node->input_count; i++)
-        work.bytes += bytes(&node->inputs[i]);
+    for (int i = 0; i < OP_MAX_NAMED_INPUTS && inputs[i].dtype != DTYPE_NONE; i++)
+        work.bytes += bytes(graph, values[i]);
     for (int i = 0; i < node->output_count; i++)
-        work.bytes += bytes(&node->outputs[i]);
+        work.bytes += bytes(graph, node->outputs[i].value);
     if (strcmp(item->op, "take") == 0) // it reads only what it takes
-        work.bytes += bytes(&node->outputs[0]) - bytes(&node->inputs[0]);
+        work.bytes += bytes(graph, node->outputs[0].value) - bytes(graph, values[0]);
     if (strcmp(item->op, "matmul") == 0)
         work.operations = 2 * elements(out) * size_from_end(&inputs[0], 1);
     if (strcmp(item->op, "attention") == 0) {
@@ -132,9 +167,13 @@ ShortText bench_case_text(const BenchCase *item) {
     ShortText text = {""};
     for (int i = 0; i < OP_MAX_NAMED_INPUTS && item->inputs[i].dtype != DTYPE_NONE; i++)
         append(&text, " ", tensor_type_text(&item->inputs[i]).chars);
+    if (item->scheme)
+        append(&text, " as ", scheme_names[item->scheme]);
     if (item->setting.name) {
         append(&text, " ", item->setting.name);
         append(&text, "=", setting_value_text(&item->setting).chars);
     }
+    if (item->in_integers)
+        append(&text, " ", "precision=int8");
     return text;
 }

@@ -62,6 +62,11 @@ bool bench_report_begin(BenchReport *report, const Capabilities *device, const L
 
 static void print_figures(const Limits *limits, const BenchCase *item, const TrialResult *result) {
     printf("%10s %5.1f%% ", seconds_text(result->seconds).chars, 100 * result->spread);
+    char interval[32] = "-";
+    if (result->fastest > 0)
+        snprintf(interval, sizeof interval, "-%.1f%% +%.1f%%", 100 * (1 - result->fastest / result->seconds),
+                 100 * (result->slowest / result->seconds - 1));
+    printf("%14s %10s ", interval, bytes_text(result->peak_bytes).chars);
     if (result->work.operations > 0)
         printf("%9.1f ", result->work.operations / result->seconds / 1e9);
     else
@@ -76,14 +81,14 @@ static void print_figures(const Limits *limits, const BenchCase *item, const Tri
 
 static void print_line(BenchReport *report, const BenchCase *item, const TrialResult *result) {
     if (!report->has_lines)
-        printf("\n%-10s %10s %6s %9s %7s %6s %-6s  %s\n", "op", "median", "spread", "GFLOP/s", "GB/s",
-               "share", "of", "case");
+        printf("\n%-10s %10s %6s %14s %10s %9s %7s %6s %-6s  %s\n", "op", "median", "spread", "interval",
+               "memory", "GFLOP/s", "GB/s", "share", "of", "case");
     report->has_lines = true;
     printf("%-10s ", item->op);
     if (result)
         print_figures(&report->limits, item, result);
     else
-        printf("%-49s", "not supported by this device");
+        printf("%-75s", "not supported by this device");
     printf("  %s\n", bench_case_text(item).chars);
     fflush(stdout);
 }
@@ -94,12 +99,14 @@ static json_t *case_json(const Limits *limits, const BenchCase *item, const Tria
         return json_pack("{ss ss sb}", "op", item->op, "case", text.chars, "supported", false);
     Roofline reached = roofline(limits, item, result);
     // clang-format off
-    return json_pack("{ss ss sb sf sf so sf ss? so}",
+    return json_pack("{ss ss sb sf sf so sI so sf ss? so}",
         "op", item->op,
         "case", text.chars,
         "supported", true,
         "seconds", result->seconds,
         "spread", result->spread,
+        "interval", result->fastest > 0 ? json_pack("[ff]", result->fastest, result->slowest) : json_null(),
+        "peak_bytes", (json_int_t)result->peak_bytes,
         "operations", measured(result->work.operations),
         "bytes", result->work.bytes,
         "limit", reached.limit,

@@ -19,6 +19,8 @@ typedef struct {
     Graph graph; // whose arena holds the lists too
     LIST(Buffer *) buffers;
     LIST(Kernel) kernels;
+    Operand *operands; // by value
+    int64_t held_bytes;
     uint64_t random;
     bool failed; // in lowering, which cannot stop
     Error *error;
@@ -36,6 +38,7 @@ static Operand new_operand(Emitter *emitter, DType dtype, const Shape *shape) {
         LIST_APPEND(&trial->graph.arena, &trial->buffers, operand.buffer);
     if (operand.buffer && trial->graph.arena.failed)
         backend->functions->free(backend, operand.buffer);
+    trial->held_bytes += bytes;
     trial->failed = !operand.buffer;
     return operand;
 }
@@ -89,34 +92,76 @@ static bool fill(Trial *trial, const Operand *operand, int64_t index_limit) {
     return true;
 }
 
-static const Node *describe(Trial *trial, const BenchCase *item) {
-    int values[OP_MAX_NAMED_INPUTS];
+static const Node *add_node(Trial *trial, const char *name, const int *values, int count,
+                            const Setting *settings, int setting_count) {
+    const Op *op = op_find(name, trial->error);
+    return op ? graph_add_node(&trial->graph, op, values, count, settings, setting_count, trial->error)
+              : NULL;
+}
+
+// Leaves the op's inputs in `values`.
+static const Node *describe(Trial *trial, const BenchCase *item, int *values) {
     int count = 0;
     for (; count < OP_MAX_NAMED_INPUTS && item->inputs[count].dtype != DTYPE_NONE; count++) {
         values[count] = graph_add_input(&trial->graph, "input", &item->inputs[count], false, trial->error);
         if (values[count] < 0)
             return NULL;
     }
-    const Op *op = op_find(item->op, trial->error);
-    int settings = item->setting.name ? 1 : 0;
-    return op ? graph_add_node(&trial->graph, op, values, count, &item->setting, settings, trial->error)
-              : NULL;
+    if (item->scheme && count > 0) {
+        Setting scheme = {"scheme", SETTING_TEXT, .text = scheme_names[item->scheme]};
+        const Node *quantizing = add_node(trial, "quantize", &values[count - 1], 1, &scheme, 1);
+        if (!quantizing)
+            return NULL;
+        values[count - 1] = quantizing->outputs[0].value;
+    }
+    Setting settings[] = {item->setting, {"precision", SETTING_TEXT, .text = "int8"}};
+    return add_node(trial, item->op, values, count, settings,
+                    (item->setting.name != NULL) + item->in_integers);
 }
 
-static bool lower(Trial *trial, const Node *node) {
-    Operand inputs[OP_MAX_NAMED_INPUTS] = {0};
-    for (int i = 0; i < node->input_count; i++) {
-        const TensorType *type = &node->inputs[i].type;
-        inputs[i] = new_operand(&trial->emitter, type->dtype, &type->shape);
-        if (!fill(trial, &inputs[i], node->inputs[0].type.shape.dims[0]))
+static bool draw_inputs(Trial *trial, const BenchCase *item) {
+    trial->operands = ARENA_NEW(&trial->graph.arena, Operand, trial->graph.values.count);
+    for (int i = 0; trial->operands && i < OP_MAX_NAMED_INPUTS && item->inputs[i].dtype != DTYPE_NONE; i++) {
+        trial->operands[i] = new_operand(&trial->emitter, item->inputs[i].dtype, &item->inputs[i].shape);
+        if (!fill(trial, &trial->operands[i], item->inputs[0].shape.dims[0]))
             return false;
     }
-    Task task = {node, box_whole(&node->space), inputs};
-    for (int i = 0; i < node->output_count; i++) {
-        const TensorType *type = &node->outputs[i].type;
-        task.outputs[i] = new_operand(&trial->emitter, type->dtype, &type->shape);
+    return trial_is_sound(trial);
+}
+
+// The only views here are the parts of dense packed tensors, which always apply.
+static void show_view(Trial *trial, const Node *node) {
+    Box whole = box_whole(&node->inputs[0].type.shape);
+    Box shown = box_whole(&node->outputs[0].type.shape);
+    Box held = node->op->view->source(node, &shown);
+    Operand operand = trial->operands[node->inputs[0].value];
+    operand.dtype = node->outputs[0].type.dtype;
+    operand.layout = layout_part(&operand.layout, &whole, &held);
+    node->op->view->apply(node, &held, &shown, &operand.layout);
+    trial->operands[node->outputs[0].value] = operand;
+}
+
+// The nodes that one of the graph's given nodes has become.
+static bool lower(Trial *trial, int origin) {
+    for (int index = 0; index < trial->graph.nodes.count; index++) {
+        const Node *node = trial->graph.nodes.items[index];
+        if (node->origin == origin && node->op->view)
+            show_view(trial, node);
+        if (node->origin != origin || node->op->view)
+            continue;
+        Operand inputs[OP_MAX_NAMED_INPUTS] = {0};
+        for (int i = 0; i < node->input_count; i++) {
+            if (port_is_present(&node->inputs[i]))
+                inputs[i] = trial->operands[node->inputs[i].value];
+        }
+        Task task = {node, box_whole(&node->space), inputs};
+        for (int i = 0; i < node->output_count; i++) {
+            const TensorType *type = &node->outputs[i].type;
+            task.outputs[i] = new_operand(&trial->emitter, type->dtype, &type->shape);
+            trial->operands[node->outputs[i].value] = task.outputs[i];
+        }
+        node->op->lower(&task, &trial->emitter);
     }
-    node->op->lower(&task, &trial->emitter);
     return trial_is_sound(trial);
 }
 
@@ -146,6 +191,20 @@ static double quantile(const double *sorted, int count, double fraction) {
     return below + (position - floor(position)) * (sorted[(int)ceil(position)] - below);
 }
 
+// The count of samples below the true median is binomial, whatever their distribution. Gives how many may be
+// left out at each end of a 95% interval, or -1 if even the extremes do not make one.
+static int samples_outside_interval(int count) {
+    double chance = pow(0.5, count);
+    double tail = chance;
+    int outside = -1;
+    while (tail <= 0.025) {
+        outside++;
+        chance *= (double)(count - outside) / (outside + 1);
+        tail += chance;
+    }
+    return outside;
+}
+
 static bool sample(const Trial *trial, const TrialOptions *options, TrialResult *result) {
     // The first run faults pages in and loads code, so a second one tells how many make a sample.
     double cold = 0;
@@ -162,16 +221,33 @@ static bool sample(const Trial *trial, const TrialOptions *options, TrialResult 
     qsort(samples, (size_t)count, sizeof *samples, compare_seconds);
     result->seconds = quantile(samples, count, 0.5);
     result->spread = (quantile(samples, count, 0.75) - quantile(samples, count, 0.25)) / result->seconds;
+    int outside = samples_outside_interval(count);
+    result->fastest = outside < 0 ? 0 : samples[outside];
+    result->slowest = outside < 0 ? 0 : samples[count - 1 - outside];
+    return true;
+}
+
+// The floats from which the input is made are no part of the op's memory.
+static bool quantize_input(Trial *trial) {
+    double seconds = 0;
+    if (!lower(trial, 0) || !time_runs(trial, 1, &seconds))
+        return false;
+    trial->kernels.count = 0;
+    trial->held_bytes -= tensor_type_bytes(&trial->graph.nodes.items[0]->inputs[0].type);
     return true;
 }
 
 bool trial_run(Backend *backend, const BenchCase *item, const TrialOptions *options, TrialResult *result,
                Error *error) {
     Trial trial = {{new_operand, add_kernel}, backend, .error = error};
-    const Node *node = describe(&trial, item);
-    bool measured = node && lower(&trial, node) && sample(&trial, options, result);
-    if (measured)
-        result->work = bench_case_work(item, node);
+    int values[OP_MAX_NAMED_INPUTS];
+    const Node *node = describe(&trial, item, values);
+    bool measured = node && draw_inputs(&trial, item) && (!item->scheme || quantize_input(&trial)) &&
+                    lower(&trial, node->origin) && sample(&trial, options, result);
+    if (measured) {
+        result->work = bench_case_work(item, &trial.graph, values, node);
+        result->peak_bytes = trial.held_bytes;
+    }
     for (int i = 0; i < trial.buffers.count; i++)
         backend->functions->free(backend, trial.buffers.items[i]);
     graph_release(&trial.graph);

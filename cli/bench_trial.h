@@ -16,6 +16,9 @@ typedef struct {
 typedef struct {
     double seconds; // the median
     double spread;  // the interquartile range over the median
+    double fastest; // the bounds of a 95% confidence interval of the median; 0 with too few samples
+    double slowest;
+    int64_t peak_bytes; // of the op's buffers on the device: its operands and its temporaries
     Cost work;
 } TrialResult;
 

@@ -61,18 +61,43 @@ def test_shares_follow_from_the_times_and_the_limits(report):
         ("attention", "f32[32, 1, 64] f32[8, 64, 64] f32[8, 64, 64]", 32 * 4 * 64**2, 8 * 64 * (32 + 8 * 64)),
         ("take", "f32[64, 64] i64[64]", None, 2 * 4 * 64**2 + 8 * 64),
         ("astype", "f32[64, 64] dtype=bf16", None, (4 + 2) * 64**2),
+        ("quantize", "f32[64, 64] scheme=int8", None, 4 * 64**2 + 64 * 80),
+        ("dequantize", "f32[64, 64] as int4", None, 4 * 64**2 + 64 * 48),
+        ("matmul", "f32[1, 64] f32[64, 64] as uint4 transpose_b precision=int8", 2 * 64**2, 64 * 48 + 8 * 64),
     ],
 )
 def test_work_is_counted_as_by_hand(report, op, case, operations, size):
-    [found] = [each for each in report["cases"] if (each["op"], each["case"]) == (op, case)]
-    assert (found["operations"], found["bytes"]) == (operations, size)
+    found = [each for each in report["cases"] if (each["op"], each["case"]) == (op, case)]
+    assert {(each["operations"], each["bytes"], each["peak_bytes"]) for each in found} == {
+        (operations, size, size)
+    }
+
+
+def test_an_interval_needs_six_samples_and_holds_the_median(report):
+    assert {case["interval"] for case in report["cases"]} == {None}
+    cases = json.loads(quick("--scheme", "binary", "--repeats", "6", "--json"))["cases"]
+    assert {case["op"] for case in cases} == {"quantize", "dequantize", "matmul"}
+    for case in cases:
+        assert "binary" in case["case"]
+        assert 0 < case["interval"][0] <= case["seconds"] <= case["interval"][1]
 
 
 def test_the_table_has_a_line_for_each_case_of_the_named_ops(report):
     limits, _, table = quick("softmax", "matmul", "--threads", "1").partition("\n\n")
     assert re.search(r"1 thread\nFMA peak +[\d.]+ GFLOP/s.*\nmemory +read [\d.]+ GB/s", limits)
     heading, *lines = table.splitlines()
-    assert heading.split() == ["op", "median", "spread", "GFLOP/s", "GB/s", "share", "of", "case"]
+    assert heading.split() == [
+        "op",
+        "median",
+        "spread",
+        "interval",
+        "memory",
+        "GFLOP/s",
+        "GB/s",
+        "share",
+        "of",
+        "case",
+    ]
     listed = [(line.split()[0], line[heading.index("case") :]) for line in lines]
     assert listed == [(c["op"], c["case"]) for c in report["cases"] if c["op"] in ("matmul", "softmax")]
 
@@ -92,6 +117,7 @@ def test_one_sample_has_no_spread():
         (["matmull"], 2, "unknown op 'matmull'"),
         (["reshape"], 2, "reshape computes nothing"),
         (["matmul", "--limits"], 2, "--limits"),
+        (["--scheme", "int3"], 2, "int3"),
         (["--repeats", "0"], 2, "--repeats"),
         (["--repeats", "1001"], 2, "at most 1000"),
         (["--threads", "0"], 2, "--threads"),

@@ -81,7 +81,13 @@ def test_every_op_has_help_and_a_test(shell):
     ops = re.findall(
         r"^  (\w+) ", shell.run("run", "--help").stdout.split("\nops ")[1].split("\n\n")[0], re.M
     )
-    assert set(ops) == {line.split()[0] for line in LINES} | {"top_k", "append", "remove"}
+    assert set(ops) == {line.split()[0] for line in LINES} | {
+        "top_k",
+        "append",
+        "remove",
+        "quantize",
+        "dequantize",
+    }
     for op in ops:
         assert f"\n  plait run {op} " in shell.run("run", op, "--help").stdout
     assert "--causal[=none|bottom_right|top_left]" in shell.run("help", "run", "attention").stdout
