@@ -9,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -67,8 +69,9 @@ static void add_variable(Launch *launch, const char *variable) {
 static void add_mpirun(Launch *launch, const Ranks *ranks) {
     const char *log_level = getenv("PLAIT_LOG");
     add_word(launch, "mpirun");
+    // Else a page about mpirun follows a worker's one line. Open MPI 5 refuses the option --quiet.
     if (!log_level || strcmp(log_level, "debug") != 0)
-        add_word(launch, "--quiet"); // else a page about mpirun follows a worker's one line
+        add_variable(launch, "OMPI_MCA_orte_execute_quiet=1");
     static const char *const words[] = {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         add_word(launch, words[i]);
@@ -121,9 +124,9 @@ static int spawn(const Launch *launch, pid_t *child) {
     return failure;
 }
 
-// mpirun makes the folder and removes it, even if this process is killed; and this process removes it if
-// mpirun is. It also keeps launches from racing each other for Open MPI's common folder.
-static bool name_folder(Ranks *ranks, Error *error) {
+// Open MPI 4 removes the folder even if this process is killed, and this process removes it otherwise. Open
+// MPI 5 would not even make it. It also keeps launches from racing each other for Open MPI's common folder.
+static bool make_folder(Ranks *ranks, Error *error) {
     const char *temporary = getenv("TMPDIR");
     if (!temporary || !*temporary)
         temporary = "/tmp";
@@ -133,14 +136,14 @@ static bool name_folder(Ranks *ranks, Error *error) {
     snprintf(ranks->folder, sizeof ranks->folder, "%s/plait-%d-%llx",
              access("/dev/shm", W_OK) == 0 ? "/dev/shm" : temporary, (int)getpid(),
              (unsigned long long)unique);
-    return true;
+    return mkdir(ranks->folder, S_IRWXU) == 0 || FAIL_ERRNO(error, "cannot make %s", ranks->folder);
 }
 
 bool ranks_start(Ranks *ranks, Error *error) {
     // The path is found once: after an upgrade, the system no longer has one for this process.
     if (!*ranks->executable && !executable_path(ranks->executable, sizeof ranks->executable, error))
         return false;
-    if (ranks->count > 1 && !name_folder(ranks, error))
+    if (ranks->count > 1 && !make_folder(ranks, error))
         return false;
     signal(SIGCHLD, SIG_DFL); // if it was ignored, the child's status would be lost
     Launch launch = {0};
@@ -150,6 +153,8 @@ bool ranks_start(Ranks *ranks, Error *error) {
     if (failure == 0)
         return true;
     ranks->child = 0;
+    if (ranks->count > 1)
+        rmdir(ranks->folder);
     if (failure == ENOENT && ranks->count > 1)
         return FAIL(error, ERROR_NOT_FOUND, "%d workers need Open MPI's mpirun, which is not on PATH",
                     ranks->count);
