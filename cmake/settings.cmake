@@ -21,6 +21,10 @@ add_compile_definitions(_GNU_SOURCE PLAIT_VERSION="${PROJECT_VERSION}")
 # Structs are often initialised by their leading fields, which leaves the rest zero on purpose.
 set(warnings -Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers
   -Werror=implicit-function-declaration)
+if(CMAKE_C_COMPILER_ID MATCHES Clang)
+  # Constants are enumerators here, and are meant to mix with floats.
+  list(APPEND warnings -Wno-enum-float-conversion)
+endif()
 if(PLAIT_WERROR)
   list(APPEND warnings -Werror)
 endif()

@@ -11,6 +11,12 @@
 #include "core/layout.h"
 #include "core/scheme.h"
 
+// macOS has an obsolete macro of this name, which would silently replace the enumerator below.
+#ifdef __APPLE__
+#include <sys/mman.h>
+#undef MAP_COPY
+#endif
+
 typedef struct Buffer Buffer;
 
 typedef struct {

@@ -12,14 +12,34 @@ enum {
     ROW_MAJOR = 101,
     AS_IT_IS = 111,
     TRANSPOSED = 112,
+    ACCELERATE_SINGLE_THREADED = 1,
     PTHREAD_BUILD = 1,
     MOST_CALLERS = 64, // it has a fixed number of packing buffers, and ends the process when they run out
 };
 
+#ifdef __APPLE__
+static void *load(void) {
+    return dlopen("/System/Library/Frameworks/Accelerate.framework/Accelerate", RTLD_NOW | RTLD_LOCAL);
+}
+
+// Returns why the library is not used, or null.
+static const char *bind(Blas *blas, void *library, const Kernels *kernels) {
+    (void)kernels;
+    Sgemm *sgemm = (Sgemm *)dlsym(library, "cblas_sgemm");
+    Dgemm *dgemm = (Dgemm *)dlsym(library, "cblas_dgemm");
+    if (!sgemm || !dgemm)
+        return "it lacks a function";
+    blas->sgemm = sgemm;
+    blas->dgemm = dgemm;
+    blas->set_threading = (int (*)(unsigned))dlsym(library, "BLASSetThreading");
+    log_line(LOG_DEBUG, "large products use Accelerate");
+    return NULL;
+}
+
+#else
 // As it loads, OpenBLAS starts a spinning thread for each further core that the loading thread may use. So
 // this thread is held to one core meanwhile; setting OPENBLAS_NUM_THREADS instead would race with getenv.
-static void *load_without_threads(void) {
-#ifdef __linux__
+static void *load(void) {
     cpu_set_t allowed;
     cpu_set_t one;
     int core = sched_getcpu();
@@ -31,9 +51,6 @@ static void *load_without_threads(void) {
     if (held)
         sched_setaffinity(0, sizeof allowed, &allowed);
     return library;
-#else
-    return dlopen("libopenblas.0.dylib", RTLD_NOW | RTLD_LOCAL);
-#endif
 }
 
 // Of the kernels that OpenBLAS has for a core; a name that is not here is taken to be an old one.
@@ -69,14 +86,15 @@ static const char *bind(Blas *blas, void *library, const Kernels *kernels) {
     log_line(LOG_DEBUG, "large products use OpenBLAS's %s kernels", get_core());
     return NULL;
 }
+#endif
 
 bool blas_is_ready(Blas *blas, const Kernels *kernels) {
     if (!blas->tried) {
         blas->tried = true;
-        void *library = load_without_threads(); // for good
+        void *library = load(); // for good
         const char *objection = library ? bind(blas, library, kernels) : "it is not installed";
         if (objection)
-            log_line(LOG_DEBUG, "large products do without OpenBLAS: %s", objection);
+            log_line(LOG_DEBUG, "large products do without a BLAS: %s", objection);
     }
     return blas->sgemm;
 }
@@ -103,6 +121,8 @@ void blas_multiply(const Blas *blas, const Product *product) {
     int n = (int)product->columns;
     int k = (int)product->depth;
     float beta = product->addend ? 1 : 0;
+    if (blas->set_threading)
+        blas->set_threading(ACCELERATE_SINGLE_THREADED);
     if (a->dtype == DTYPE_F32)
         blas->sgemm(ROW_MAJOR, transposition(a), transposition(b), m, n, k, (float)product->alpha, a->address,
                     leading_stride(a), b->address, leading_stride(b), beta, product->out,

@@ -1,5 +1,5 @@
-// OpenBLAS, for large products. It is loaded when first needed, with its own threads off; the backend's
-// threads each call it on a block.
+// OpenBLAS, or Accelerate on macOS, for large products. It is loaded when first needed, with its own threads
+// off; the backend's threads each call it on a block.
 #pragma once
 
 #include "backends/cpu/kernels.h"
@@ -17,6 +17,7 @@ typedef struct {
     bool tried;
     Sgemm *sgemm;
     Dgemm *dgemm;
+    int (*set_threading)(unsigned); // Accelerate's, for the calling thread; null before macOS 15
 } Blas;
 
 // Loads the library the first time. False if it is missing, is unsafe on these threads, or took the processor

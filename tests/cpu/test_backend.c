@@ -8,6 +8,13 @@
 #include "backends/cpu/isa.h"
 #include "tests/cpu/host.h"
 
+#ifdef __APPLE__
+static void accelerate_loads(void **state) {
+    (void)state;
+    assert_true(blas_is_ready(&(Blas){.threads = 1}, &kernels_portable_f32));
+}
+
+#else
 static int thread_count(void) {
     DIR *tasks = opendir("/proc/self/task");
     int count = 0;
@@ -30,6 +37,7 @@ static void openblas_loads_without_threads(void **state) {
     assert_true(CPU_EQUAL(&before, &after));
     assert_int_equal(thread_count(), threads);
 }
+#endif
 
 static void openblas_is_not_given_what_its_integers_cannot_hold(void **state) {
     (void)state;
@@ -112,7 +120,11 @@ static void the_instruction_set_is_named_or_refused(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+#ifdef __APPLE__
+        cmocka_unit_test(accelerate_loads),
+#else
         cmocka_unit_test(openblas_loads_without_threads),
+#endif
         cmocka_unit_test(openblas_is_not_given_what_its_integers_cannot_hold),
         cmocka_unit_test(threads_do_not_change_the_bits),
         cmocka_unit_test(the_instruction_set_is_named_or_refused),
