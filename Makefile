@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
 
-.PHONY: build demo test test-full test-sanitize test-neon test-gpu bench lint format clean
+.PHONY: build demo test test-full test-sanitize test-neon test-webgpu test-gpu bench lint format clean
 
 build:
 	@deploy/install-dependencies
@@ -35,6 +35,14 @@ test-neon:
 	cmake --preset neon
 	cmake --build --preset neon
 	ctest --preset neon
+
+# The Metal and WebGPU backend: on Metal on a Mac, and elsewhere on a software Vulkan adapter.
+test-webgpu:
+	@deploy/install-dependencies
+	@deploy/fetch-wgpu tests
+	cmake --preset release
+	cmake --build --preset release --target webgpu_checks
+	ctest --preset webgpu
 
 test-gpu:
 	tests/gpu/run

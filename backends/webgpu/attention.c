@@ -90,7 +90,7 @@ static bool attend(Gpu *gpu, const Work *work, int64_t parts, Error *error) {
     const AttentionParameters *given = &work->kernel->attention;
     int64_t queries = work_length(work, 'q');
     int64_t keys = work_length(work, LABEL_MERGED);
-    int64_t diagonal = given->diagonal + work->starts[Q][2] - work->starts[K][2];
+    int64_t diagonal = given->diagonal + work->spacings[Q][2].start - work->spacings[K][2].start;
     Parameters parameters = {
         .scale = (float)given->scale,
         .softcap = (float)given->softcap,
@@ -138,7 +138,7 @@ bool gpu_attention(Gpu *gpu, const Kernel *kernel, Error *error) {
         dispatch,
         attend_to_halves};
     Work work = work_of_kernel(&method, kernel);
-    work.units[K][1] = work.units[V][1] =
+    work.spacings[K][1].unit = work.spacings[V][1].unit =
         operand_dims(&work.operands[Q])[1] / operand_dims(&work.operands[K])[1];
     return work_run(gpu, &work, error);
 }

@@ -32,9 +32,9 @@ static bool dispatch(Gpu *gpu, const Work *work, Error *error) {
     static const float largest[] = {[DTYPE_F32] = FLT_MAX, [DTYPE_F16] = 65504, [DTYPE_BF16] = 0x1.fep127F};
     const QuantizeParameters *given = &work->kernel->quantize;
     const Operand *out = &work->operands[OUT];
-    Parameters parameters = {work->starts[CODES][3] * work->units[CODES][3], given->size,
-                             coding_of(given->scheme, given->block), (uint32_t)work_length(work, 'e'),
-                             largest[out->dtype]};
+    Parameters parameters = {work->spacings[CODES][3].start, given->size,
+                             coding_of(given->scheme, given->block, work->spacings[CODES][3].start),
+                             (uint32_t)work_length(work, 'e'), largest[out->dtype]};
     int64_t width = operand_is_present(&work->operands[INDICES]) ? 1 : 4;
     Shape threads = shape_with_columns(out, divide_up(operand_dims(out)[3], width));
     Dispatch dequantize = {&shader, divide_up(shape_count(&threads), THREADS), &parameters,

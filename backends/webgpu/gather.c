@@ -21,7 +21,7 @@ static const Shader shader = {"gather", {"faults", "integers"}, THREADS, constan
 
 static bool dispatch(Gpu *gpu, const Work *work, Error *error) {
     const Operand *out = &work->operands[OUT];
-    int64_t first_entry = work->starts[TABLE][3];
+    int64_t first_entry = work->spacings[TABLE][3].start;
     Parameters parameters = {.origin = work->kernel->gather.origin + first_entry,
                              .total = work->kernel->gather.total,
                              .is_first_piece = first_entry == 0};

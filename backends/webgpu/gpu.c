@@ -55,12 +55,13 @@ static void on_device(WGPURequestDeviceStatus status, WGPUDevice device, WGPUStr
 bool gpu_check(Gpu *gpu, const char *doing, Error *error) {
     Error complaint = gpu->complaint;
     gpu->complaint.code = ERROR_NONE;
+    // A loss and a failed allocation may come as validation errors, which only their words tell from others.
+    gpu->is_lost |= complaint.code != ERROR_NONE && strcasestr(complaint.message, "device is lost");
     if (gpu->is_lost)
         return FAIL(error, ERROR_UNAVAILABLE, "cannot %s: the GPU was lost (%s)", doing,
                     gpu->base.capabilities.name);
     if (complaint.code == ERROR_NONE)
         return true;
-    // A failed allocation comes as a validation error, which only its words tell from others.
     bool lacks_memory = strcasestr(complaint.message, "not enough memory") != NULL;
     return FAIL(error, lacks_memory ? ERROR_OUT_OF_MEMORY : complaint.code, "cannot %s: %s", doing,
                 complaint.message);

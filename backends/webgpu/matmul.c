@@ -65,9 +65,10 @@ static bool dispatch(Gpu *gpu, const Work *work, Error *error) {
                              .transposed = llabs(strides[2]) <= llabs(strides[3])};
     if (is_quantized) {
         const QuantizedMatmulParameters *given = &work->kernel->quantized_matmul;
-        parameters = (Parameters){.alpha = (float)given->alpha,
-                                  .transposed = given->transposed != 0,
-                                  .coding = coding_of(given->scheme, given->block)};
+        parameters =
+            (Parameters){.alpha = (float)given->alpha,
+                         .transposed = given->transposed != 0,
+                         .coding = coding_of(given->scheme, given->block, work->spacings[B][3].start)};
     }
     Dispatch product = {&tiled_shaders[is_quantized], count_tiles(out, TILE), &parameters, sizeof parameters};
     if (operand_dims(out)[2] <= MOST_SKINNY_ROWS) {

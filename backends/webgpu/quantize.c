@@ -33,7 +33,7 @@ static bool dispatch_ranges(Gpu *gpu, const Work *work, Error *error) {
     int64_t blocks = shape_count(&work->operands[OUT].layout.shape) / (weight ? 2 : 1);
     int64_t length = operand_is_present(x) ? min_i64(operand_dims(x)[3], block) : 0;
     RangeParameters parameters = {teams_choose(blocks, length, false), !weight, weight ? *weight : 0,
-                                  coding_of(given->scheme, block)};
+                                  coding_of(given->scheme, block, 0)};
     Dispatch ranges = {&ranges_shader, teams_groups(parameters.teams, blocks), &parameters,
                        sizeof parameters};
     return batch_dispatch(gpu, &ranges, work->operands, error);
@@ -96,13 +96,14 @@ static bool make_scales(Gpu *gpu, const Kernel *kernel, Error *error) {
                  {given[QUANTIZE_SCALES], given[QUANTIZE_ZERO_POINTS], [RANGE] = given[QUANTIZE_RANGE]}};
     if (!operand_is_present(&given[QUANTIZE_RANGE])) {
         work.operands[X] = given[QUANTIZE_X];
-        work.units[OUT][3] = work.units[EXTRA][3] = kernel->quantize.block;
+        work.spacings[OUT][3].unit = work.spacings[EXTRA][3].unit = kernel->quantize.block;
     }
     return work_run(gpu, &work, error);
 }
 
 static bool dispatch_codes(Gpu *gpu, const Work *work, Error *error) {
-    Coding coding = coding_of(work->kernel->quantize.scheme, work->kernel->quantize.block);
+    Coding coding =
+        coding_of(work->kernel->quantize.scheme, work->kernel->quantize.block, work->spacings[X][3].start);
     int64_t groups = divide_up(shape_count(&work->operands[OUT].layout.shape), TEAM_THREADS);
     return batch_dispatch(gpu, &(Dispatch){&codes_shader, groups, &coding, sizeof coding}, work->operands,
                           error);

@@ -45,12 +45,12 @@ static bool merge_runs(Gpu *gpu, const Work *work, Error *error) {
     static const Method method = {{[OUT] = "abc.", [EXTRA] = "abc.", [X] = "abc.", [LABELS] = "abc."},
                                   dispatch};
     int64_t k = operand_dims(&work->operands[OUT])[3];
-    Parameters parameters = {work->kernel->rows.origin + work->starts[X][3], 1, FIRST_BUNDLE};
+    Parameters parameters = {work->kernel->rows.origin + work->spacings[X][3].start, 1, FIRST_BUNDLE};
     Work pass = {&method, .operands = {[X] = work->operands[X], [LABELS] = work->operands[LABELS]},
                  .context = &parameters};
     for (bool is_first = true;; is_first = false) {
         int64_t length = operand_dims(&pass.operands[X])[3];
-        int64_t bundle = parameters.bundle_length;
+        int64_t bundle = max_i64(parameters.bundle_length, 1);
         int64_t kept = min_i64(bundle, k);
         parameters.kept = (uint32_t)kept;
         bool is_last = length <= bundle;

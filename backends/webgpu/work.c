@@ -37,16 +37,19 @@ static int find_axis(const Work *work, int operand, char label) {
     return -1;
 }
 
-static int64_t unit_of(const Work *work, int operand, int axis) {
-    return max_i64(work->units[operand][axis], 1);
+static int64_t unit_of(const Spacing *spacing) {
+    return max_i64(spacing->unit, 1);
 }
 
 int64_t work_length(const Work *work, char label) {
     int64_t length = INT64_MAX;
     for (int i = 0; i < OPERAND_COUNT; i++) {
         int axis = find_axis(work, i, label);
-        if (axis >= 0)
-            length = min_i64(length, operand_dims(&work->operands[i])[axis] * unit_of(work, i, axis));
+        if (axis < 0)
+            continue;
+        const Spacing *spacing = &work->spacings[i][axis];
+        int64_t covered = operand_dims(&work->operands[i])[axis] * unit_of(spacing);
+        length = min_i64(length, covered - spacing->start % unit_of(spacing));
     }
     return length;
 }
@@ -56,8 +59,8 @@ static int64_t granule_of(const Work *work, char label) {
     int64_t granule = 1;
     for (int i = 0; i < OPERAND_COUNT; i++) {
         int axis = find_axis(work, i, label);
-        if (axis >= 0 && operand_dims(&work->operands[i])[axis] > 1)
-            granule = least_common_multiple(granule, unit_of(work, i, axis));
+        if (axis >= 0 && operand_dims(&work->operands[i])[axis] > 1 && !work->spacings[i][axis].is_divisible)
+            granule = least_common_multiple(granule, unit_of(&work->spacings[i][axis]));
     }
     return granule;
 }
@@ -71,10 +74,12 @@ void work_narrow(Work *work, char label, int64_t start, int64_t length) {
         int axis = find_axis(work, i, label);
         if (axis < 0)
             continue;
-        int64_t first = start / unit_of(work, i, axis);
-        int64_t end = divide_up(start + length, unit_of(work, i, axis));
-        layout_narrow(&work->operands[i].layout, axis, first, end - first);
-        work->starts[i][axis] += first;
+        Spacing *spacing = &work->spacings[i][axis];
+        int64_t from = spacing->start % unit_of(spacing) + start;
+        int64_t first = from / unit_of(spacing);
+        layout_narrow(&work->operands[i].layout, axis, first,
+                      divide_up(from + length, unit_of(spacing)) - first);
+        spacing->start += start;
     }
 }
 

@@ -20,14 +20,19 @@ typedef struct {
     WorkFunction *cut_merged; // for work that must be cut along LABEL_MERGED
 } Method;
 
+// How an operand's axis follows its label. Zeros mean index for position, in work that has not been cut.
+typedef struct {
+    int64_t unit;      // how many positions an index covers, such as a key head's query heads; 0 stands for 1
+    bool is_divisible; // a cut may fall within a unit, whose index then goes to both pieces
+    int64_t start;     // the position of this piece in the work that it was cut from
+} Spacing;
+
 struct Work {
     const Method *method;
     const Kernel *kernel; // for its parameters
     Operand operands[OPERAND_COUNT];
-    // How many positions of its label one index covers, such as a key head's query heads; 0 stands for 1.
-    int64_t units[OPERAND_COUNT][LAUNCH_RANK];
-    int64_t starts[OPERAND_COUNT][LAUNCH_RANK]; // where this piece lies in the work that it was cut from
-    const void *context;                        // the method's own
+    Spacing spacings[OPERAND_COUNT][LAUNCH_RANK];
+    const void *context; // the method's own
 };
 
 // Work with the kernel's outputs as OUT and EXTRA, and its inputs from FIRST_INPUT.
@@ -38,10 +43,10 @@ MUST_CHECK bool work_run(Gpu *gpu, const Work *work, Error *error);
 // The length of a label, rounded up to whole units if every operand has some.
 int64_t work_length(const Work *work, char label);
 
-// Keeps part of a label. The start is a multiple of its units.
+// Keeps part of a label. The start is a multiple of the units that are not divisible.
 void work_narrow(Work *work, char label, int64_t start, int64_t length);
 
-// The label must be one that can be cut: longer than one position, and than its units.
+// The label must be one that can be cut: longer than one position, and than its indivisible units.
 void work_halve(const Work *work, char label, Work halves[2]);
 
 static inline const int64_t *operand_dims(const Operand *operand) {

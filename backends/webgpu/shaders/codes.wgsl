@@ -36,9 +36,10 @@ fn load_values(position: vec4<u32>, count: u32) -> vec4<f32> {
     }
     let coding = launch.parameters.coding;
     let columns = position.w + min(LANES, vec4(count - 1u));
-    var blocks = vec4(columns.x / coding.block);
-    if columns.w - blocks.x * coding.block >= coding.block {
-        blocks = columns / coding.block;
+    let places = columns + coding.skipped;
+    var blocks = vec4(places.x / coding.block);
+    if places.w - blocks.x * coding.block >= coding.block {
+        blocks = places / coding.block;
     }
     let codes = load_codes(position.xyz, columns);
     let steps = select(codes - load_by_block(ZERO_POINTS, position.xyz, blocks), 2.0 * codes - 1.0, coding.bits == 1u);

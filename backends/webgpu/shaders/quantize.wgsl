@@ -13,7 +13,7 @@ fn encode(position: vec4<u32>) -> u32 {
     if coding.bits == 1u {
         return u32(bitcast<u32>(x.x) <= SIGN_BIT);
     }
-    let block = vec4(position.xyz, position.w / coding.block);
+    let block = vec4(position.xyz, (position.w + coding.skipped) / coding.block);
     var code = round(divide(x, vec4(load_float(SCALES, index_of(SCALES, block)))).x);
     if is_present(ZERO_POINTS) {
         code += load_float(ZERO_POINTS, index_of(ZERO_POINTS, block));

@@ -1,0 +1,178 @@
+"""Whole jobs on an adapter, alone and in a team with a CPU worker, against the oracle."""
+
+import os
+
+import numpy as np
+import oracle
+import pytest
+from conftest import start, stop
+from oracle import BF16, DTYPES, F16, F32, F64, assert_close, assert_same
+from recipes import RECIPES
+from support import (
+    ATTENTION_SPLITS,
+    MATMUL_SPLITS,
+    disguise,
+    fails,
+    for_examples,
+    normal,
+    pick,
+    random_array,
+    random_shape,
+    settled_status,
+)
+from test_ops import as_tuple, slack, transformer_block
+from test_products import matmul_slack
+
+import plait
+
+GPU = os.environ.get("PLAIT_TEST_GPU", "webgpu")
+MIB = 1 << 20
+NARROW_DTYPES = [F32, F16, BF16] * 3 + [dtype for dtype in DTYPES if dtype != F64]
+
+
+def shared_cluster(workers, **options):
+    cluster = start(workers, memory=16 * MIB, **options)
+    yield cluster
+    stop([cluster])
+    assert "was lost" not in cluster.log()
+
+
+@pytest.fixture(scope="module")
+def alone():
+    yield from shared_cluster(1, device=GPU)
+
+
+@pytest.fixture(scope="module")
+def team():
+    """Rated alike, so that each gets a real part of every job."""
+    yield from shared_cluster(2, device=f"{GPU},cpu", speed=[1, 1])
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_op(alone, name):
+    def draw(rng):
+        """Integers become f64 in some ops, so that shows only in the result."""
+        while True:
+            x = random_array(rng, random_shape(rng, rng.integers(5), 7), pick(rng, NARROW_DTYPES))
+            if recipe := RECIPES[name](rng, x, NARROW_DTYPES):
+                function, *others = recipe
+                expected = as_tuple(function(oracle, x, *others))
+                if all(array.dtype != F64 for array in (*expected, *others)):
+                    return function, [x, *others], expected
+
+    def check(rng):
+        function, operands, expected = draw(rng)
+        results = as_tuple(alone.run(*as_tuple(function(plait, *map(plait.asarray, operands)))))
+        for got, wanted in zip(results, expected, strict=True):
+            assert_close(got, wanted, slack(name, operands, wanted))
+
+    for_examples(8, check)
+
+
+def run_on_both(team, tensor):
+    job = team.submit(tensor)
+    result = job.result()
+    assert job.report()["workers"] == 2
+    return result
+
+
+@pytest.mark.parametrize("dtype", [F32, F16, BF16], ids=str)
+@pytest.mark.parametrize("split", MATMUL_SPLITS[1:])
+def test_a_team_shares_a_product(team, split, dtype):
+    def check(rng):
+        a, b, bias = (random_array(rng, shape, dtype) for shape in [(3, 37, 71), (71, 45), (45,)])
+        product = plait.matmul(disguise(rng, team, a), disguise(rng, team, b), bias=bias, split=split)
+        assert_close(run_on_both(team, product), oracle.matmul(a, b, bias=bias), matmul_slack(a, b, dtype))
+
+    for_examples(2, check)
+
+
+@pytest.mark.parametrize("dtype", [F32, BF16], ids=str)
+@pytest.mark.parametrize("split", ATTENTION_SPLITS[1:])
+def test_a_team_shares_an_attention(team, split, dtype):
+    q, k, v = (
+        normal(2, heads, rows, size, dtype=dtype)
+        for heads, rows, size in [(6, 70, 24), (2, 90, 24), (2, 90, 17)]
+    )
+    options = {"causal": True, "window": 50}
+    got = run_on_both(team, plait.attention(q, k, v, **options, split=split))
+    assert_close(got, oracle.attention(q, k, v, **options))
+
+
+@pytest.mark.parametrize("split", ["m", "n", "k"])
+def test_a_team_shares_a_transformer_block(team, split):
+    sizes = {
+        **dict.fromkeys("qkvo", (48, 48)),
+        "gate": (70, 48),
+        "up": (70, 48),
+        "down": (48, 70),
+        "norm": (48,),
+    }
+    rng = np.random.default_rng(1)
+    weights = {name: random_array(rng, shape) / np.float32(8) for name, shape in sizes.items()}
+    residents = {name: team.put(array) for name, array in weights.items()}
+    x = normal(11, 48)
+    got = run_on_both(team, transformer_block(plait, x, residents, 6, split))
+    assert_close(got, transformer_block(oracle, x, weights, 6))
+
+
+def test_the_slower_worker_gets_the_smaller_share(private_cluster):
+    team = private_cluster(2, device=f"{GPU},cpu", memory=16 * MIB)
+    table, x = normal(2048, 256), normal(128, 256)
+    resident = team.put(table)
+    got = run_on_both(team, plait.matmul(x, resident.T, split="n"))
+    assert_close(got, oracle.matmul(x, table.T), matmul_slack(x, table.T, F32))
+    workers = settled_status(team)["workers"]
+    assert [worker["backend"] for worker in workers] == [GPU, "cpu"]
+    (_, slow_share), (_, fast_share) = sorted((worker["speed"], worker["memory_held"]) for worker in workers)
+    assert 0 < slow_share < fast_share
+    assert slow_share + fast_share == table.nbytes
+
+
+def test_a_cache_grows_on_the_device(alone):
+    keys = normal(2, 9, 5, dtype=F16)
+    cache = alone.put(keys[:, :1])
+    for length in range(2, 10):
+        alone.append(cache, keys[:, length - 1 : length], 1)
+        q, seen = normal(2, 1, 5, dtype=F16), keys[:, :length]
+        assert_close(alone.run(plait.attention(q, cache, cache)), oracle.attention(q, seen, seen))
+
+
+def test_tensors_beyond_the_binding_limit(private_cluster, monkeypatch):
+    monkeypatch.setenv("PLAIT_WEBGPU_BINDING_BYTES", str(MIB // 4))
+    cluster = private_cluster(1, device=GPU, memory=16 * MIB)
+    table, x, rows = normal(701, 512), normal(3, 512), np.array([700, 0, -351])
+    resident = cluster.put(table)
+    hidden = oracle.matmul(x, table.T)
+    assert_close(cluster.run(x @ resident.T), hidden, matmul_slack(x, table.T, F32))
+    assert_close(
+        cluster.run(hidden @ resident), oracle.matmul(hidden, table), matmul_slack(hidden, table, F32)
+    )
+    assert_same(cluster.run(plait.take(resident, rows)), table[rows])
+    assert_same(cluster.run(plait.relu(resident.T)), np.maximum(table.T, 0))
+    assert_close(cluster.run(plait.attention(x, resident, resident)), oracle.attention(x, table, table))
+    flat = resident.reshape(-1)
+    assert_close(cluster.run(plait.softmax(flat)), oracle.softmax(table.reshape(-1)))
+    assert_same(cluster.run(plait.top_k(flat, 5)[1]), oracle.top_k(table.reshape(-1), 5)[1])
+
+
+def test_f64_is_refused_by_name(alone):
+    with fails("unsupported", f"the {GPU} backend has no f64"):
+        alone.run(plait.relu(np.ones(3)))
+    assert_same(alone.run(plait.relu(np.ones(3, F32))), np.ones(3, F32))
+
+
+def test_a_bad_index_before_an_exchange_fails_the_job_alone(team):
+    table = normal(4, 6)
+    for bad in (4, -5):
+        rows = plait.take(table, plait.add(np.array([0, bad]), np.array([0, 0])))
+        with fails("invalid", f"index {bad} is out of range"):
+            team.run(plait.matmul(rows, table.T, split="k"))
+    assert_close(run_on_both(team, plait.matmul(table, table.T, split="k")), oracle.matmul(table, table.T))
+
+
+def test_a_tensor_that_no_adapter_can_hold_fails_the_job_alone(private_cluster):
+    cluster = private_cluster(1, device=GPU)
+    with fails("out_of_memory", "cannot allocate"):
+        cluster.keep(plait.zeros((1 << 25, 1 << 25), np.uint8), durable=False)
+    assert_same(cluster.run(plait.relu(np.ones(3, F32))), np.ones(3, F32))
