@@ -139,7 +139,9 @@ static void run_shard_in_waves(Draft *draft, const Waves *waves, Task *task, int
 
 static void compute_in_waves(Draft *draft, const Node *node, const NeedList *shards, const Waves *waves) {
     Task *tasks = tasks_create(draft, node, shards, PHASE_WHOLE);
-    for (int input = 0; tasks && input < node->input_count; input++) {
+    if (!tasks)
+        return;
+    for (int input = 0; input < node->input_count; input++) {
         if (input >= OP_MAX_NAMED_INPUTS || !waves->uploads[input])
             tasks_fetch(draft, tasks, shards, PHASE_WHOLE, input);
     }

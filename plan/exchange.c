@@ -46,8 +46,9 @@ void exchange_broadcast(Exchange *exchange, const Operand *targets, const Locati
 
 void exchange_begin(Exchange *exchange) {
     Draft *draft = exchange->draft;
-    if (exchange->transfers)
-        exchange->steps = ARENA_NEW(&draft->scratch, int, draft->cluster->count);
+    if (!exchange->transfers)
+        return;
+    exchange->steps = ARENA_NEW(&draft->scratch, int, draft->cluster->count);
     for (int worker = 0; exchange->steps && worker < draft->cluster->count; worker++) {
         Step step = {.kind = STEP_EXCHANGE, .transfers = exchange->transfers[worker]};
         exchange->steps[worker] = draft->plan->programs[worker].steps.count;

@@ -109,7 +109,9 @@ bool fuse_nodes(Draft *draft, const Node *node, const NeedList *shards, const No
     bool is_partial = shards_are_partial(reader, &reader_shards);
     Task *makers = tasks_create(draft, node, shards, PHASE_WHOLE);
     Task *readers = tasks_create(draft, reader, &reader_shards, is_partial ? PHASE_PARTIAL : PHASE_WHOLE);
-    for (int input = 0; makers && input < node->input_count; input++)
+    if (!makers || !readers)
+        return true; // the draft has failed
+    for (int input = 0; input < node->input_count; input++)
         tasks_fetch(draft, makers, shards, PHASE_WHOLE, input);
     for (int i = 0; i < shards->count && !draft_failed(draft); i++) {
         task_add_outputs(draft, &readers[i], shards->items[i].worker);

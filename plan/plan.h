@@ -45,9 +45,9 @@ typedef LIST(Piece) Placement;
 
 // What is known of an input of the graph.
 typedef struct {
-    bool stored;         // the coordinator has its bytes
     const Piece *pieces; // of a resident
     int piece_count;
+    bool stored; // the coordinator has its bytes
 } PlanInput;
 
 typedef struct {
