@@ -21,7 +21,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 # Both modules must share one runtime, which knows each thread's current device.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
-find_package(CUDAToolkit 12.0 REQUIRED)
+find_package(CUDAToolkit 12.1 REQUIRED)
 set(PLAIT_HAS_CUDA ON)
 
 # pip's nvidia-nccl package, which comes with PyTorch, serves if the system has no NCCL.

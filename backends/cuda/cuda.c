@@ -4,9 +4,12 @@
 
 #include "backends/cuda/attention.h"
 #include "backends/cuda/blas.h"
+#include "backends/cuda/dequantize.h"
 #include "backends/cuda/gather.h"
 #include "backends/cuda/map.h"
 #include "backends/cuda/matmul.h"
+#include "backends/cuda/quantize.h"
+#include "backends/cuda/quantized_matmul.h"
 #include "backends/cuda/rope.h"
 #include "backends/cuda/rows.h"
 #include "backends/cuda/staging.h"
@@ -62,7 +65,7 @@ static bool cuda_wait(Backend *backend, Error *error) {
     CudaBackend *cuda = (CudaBackend *)backend;
     return enter(backend, error) &&
            cuda_check(cudaStreamSynchronize(cuda->stream), "finish the GPU's work", error) &&
-           cuda_check_gathers(cuda, error);
+           cuda_check_faults(cuda, error);
 }
 
 static bool cuda_read(Backend *backend, Buffer *buffer, int64_t offset, void *bytes, int64_t size,
@@ -72,13 +75,21 @@ static bool cuda_read(Backend *backend, Buffer *buffer, int64_t offset, void *by
         return cuda_wait(backend, error);
     return enter(backend, error) &&
            cuda_download(cuda, bytes, (char *)buffer->address + offset, size, error) &&
-           cuda_check_gathers(cuda, error);
+           cuda_check_faults(cuda, error);
 }
 
 static bool cuda_dispatch(Backend *backend, const Kernel *kernel, Error *error) {
     static bool (*const kinds[KERNEL_KIND_COUNT])(CudaBackend *, const Kernel *, Error *) = {
-        [KERNEL_MAP] = cuda_map,       [KERNEL_ROWS] = cuda_rows,           [KERNEL_MATMUL] = cuda_matmul,
-        [KERNEL_GATHER] = cuda_gather, [KERNEL_ATTENTION] = cuda_attention, [KERNEL_ROPE] = cuda_rope,
+        [KERNEL_MAP] = cuda_map,
+        [KERNEL_ROWS] = cuda_rows,
+        [KERNEL_MATMUL] = cuda_matmul,
+        [KERNEL_GATHER] = cuda_gather,
+        [KERNEL_ATTENTION] = cuda_attention,
+        [KERNEL_ROPE] = cuda_rope,
+        [KERNEL_RANGE] = cuda_range,
+        [KERNEL_QUANTIZE] = cuda_quantize,
+        [KERNEL_DEQUANTIZE] = cuda_dequantize,
+        [KERNEL_QUANTIZED_MATMUL] = cuda_quantized_matmul,
     };
     return enter(backend, error) && kinds[kernel->kind]((CudaBackend *)backend, kernel, error);
 }
@@ -135,8 +146,8 @@ static bool describe(CudaBackend *cuda, Error *error) {
     cuda->shared_bytes_limit = (int)properties.sharedMemPerBlockOptin;
 
     Capabilities *capabilities = &cuda->base.capabilities;
-    *capabilities =
-        (Capabilities){.backend = "cuda", .memory = MEMORY_CUDA, .dtypes = DTYPE_SET_ALL, .threads = 1};
+    *capabilities = (Capabilities){
+        .backend = "cuda", .memory = MEMORY_CUDA, .dtypes = DTYPE_SET_ALL, .threads = 1, .quantizes = true};
     snprintf(capabilities->name, sizeof capabilities->name, "%.127s", properties.name);
     for (size_t i = 0; i < sizeof properties.uuid.bytes; i++)
         snprintf(&capabilities->identity[2 * i], 3, "%02x", (unsigned char)properties.uuid.bytes[i]);

@@ -36,6 +36,19 @@ bool cuda_check_allocation(const CudaBackend *cuda, cudaError_t status, int64_t 
     return false;
 }
 
+bool cuda_check_faults(CudaBackend *cuda, Error *error) {
+    CudaFault fault = *cuda->fault;
+    if (fault.kind == FAULT_NONE)
+        return true;
+    *cuda->fault = (CudaFault){0};
+    if (fault.kind == FAULT_NOT_FINITE)
+        return FAIL(error, ERROR_INVALID, "NaN or infinity cannot be quantized");
+    bool is_negative = fault.index < 0 && !fault.is_unsigned;
+    unsigned long long magnitude = is_negative ? 0 - (uint64_t)fault.index : (uint64_t)fault.index;
+    return FAIL(error, ERROR_INVALID, "index %s%llu is out of range for an axis of %lld",
+                is_negative ? "-" : "", magnitude, (long long)fault.total);
+}
+
 cudaError_t cuda_scratch_trim(CudaBackend *cuda) {
     cudaGetLastError(); // the allocation that failed
     cudaError_t status = cudaStreamSynchronize(cuda->stream);

@@ -9,12 +9,18 @@
 typedef struct CudaBlas CudaBlas;
 typedef struct CudaStaging CudaStaging;
 
-// Where a gather leaves an index that is out of range, in host memory that the GPU can write.
+typedef enum {
+    FAULT_NONE,
+    FAULT_INDEX,      // out of range
+    FAULT_NOT_FINITE, // a value to be quantized
+} CudaFaultKind;
+
+// Where a kernel reports bad input, in host memory that the GPU can write.
 typedef struct {
     int64_t index;
     int64_t total;
     int32_t is_unsigned;
-    int32_t is_set;
+    CudaFaultKind kind;
 } CudaFault;
 
 typedef struct {
@@ -36,6 +42,9 @@ MUST_CHECK bool cuda_check(cudaError_t status, const char *doing, Error *error);
 // Like cuda_check, for an allocation of `bytes`.
 MUST_CHECK bool cuda_check_allocation(const CudaBackend *cuda, cudaError_t status, int64_t bytes,
                                       Error *error);
+
+// Reports what a kernel found wrong, once. The stream must be idle.
+MUST_CHECK bool cuda_check_faults(CudaBackend *cuda, Error *error);
 
 // Waits for the queued work, and gives the pool's idle memory back to the device.
 cudaError_t cuda_scratch_trim(CudaBackend *cuda);

@@ -36,14 +36,3 @@ bool cuda_gather(CudaBackend *cuda, const Kernel *kernel, Error *error) {
     CudaGrid grid = cuda_tiling_grid(&arguments.tiling);
     return cuda_launch(cuda, cuda_gather_kernel(unit), &grid, &arguments, error);
 }
-
-bool cuda_check_gathers(CudaBackend *cuda, Error *error) {
-    CudaFault fault = *cuda->fault;
-    if (!fault.is_set)
-        return true;
-    *cuda->fault = (CudaFault){0};
-    bool is_negative = fault.index < 0 && !fault.is_unsigned;
-    unsigned long long magnitude = is_negative ? 0 - (uint64_t)fault.index : (uint64_t)fault.index;
-    return FAIL(error, ERROR_INVALID, "index %s%llu is out of range for an axis of %lld",
-                is_negative ? "-" : "", magnitude, (long long)fault.total);
-}

@@ -1,18 +1,11 @@
 #include "backends/cuda/gather.h"
+#include "backends/cuda/indices.cuh"
 #include "backends/cuda/tiles.cuh"
 
 // The table's entry for the index at `offset`, or -1 if it has none.
 __device__ __forceinline__ int64_t find_entry(const GatherArguments &gather, int64_t offset, bool reports) {
-    int64_t index = load_integer(gather.indices, offset);
-    bool is_unsigned = gather.indices.dtype == DTYPE_U64;
-    int64_t position = index < 0 && !is_unsigned ? index + gather.total : index;
-    if (position < 0 || position >= gather.total) {
-        // Threads that race here differ only in the index, which is one word.
-        if (reports)
-            *gather.fault = {index, gather.total, is_unsigned, true};
-        return -1;
-    }
-    int64_t entry = position - gather.origin;
+    int64_t entry =
+        find_position(gather.indices, offset, gather.total, gather.fault, reports) - gather.origin;
     return entry >= 0 && entry < gather.entries ? entry : -1;
 }
 

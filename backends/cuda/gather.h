@@ -20,6 +20,3 @@ typedef struct {
 C_LINKAGE const void *cuda_gather_kernel(int unit_bytes);
 
 MUST_CHECK bool cuda_gather(CudaBackend *cuda, const Kernel *kernel, Error *error);
-
-// Reports an index that was out of range, once. The stream must be idle.
-MUST_CHECK bool cuda_check_gathers(CudaBackend *cuda, Error *error);

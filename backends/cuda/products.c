@@ -5,16 +5,7 @@
 #include "backends/cuda/map.h"
 #include "core/numbers.h"
 
-// What one block of a kernel does.
-typedef struct {
-    const void *function;
-    int threads;
-    int rows, columns;
-    int64_t shortest_segment; // of k; every segment but the last is a multiple of it
-    int blocks_per_multiprocessor;
-} Block;
-
-static bool launch(CudaBackend *cuda, const Kernel *product, const Block *block, Error *error) {
+static bool launch(CudaBackend *cuda, const Kernel *product, const ProductBlock *block, Error *error) {
     const Operand *operands = product->operands;
     const Shape *shape = &operands[MATMUL_OUT].layout.shape;
     int64_t row_tiles = divide_up(shape->dims[2], block->rows);
@@ -27,7 +18,8 @@ static bool launch(CudaBackend *cuda, const Kernel *product, const Block *block,
                                   .k = operands[MATMUL_A].layout.shape.dims[3],
                                   .alpha = product->matmul.alpha,
                                   .row_tiles = (unsigned)row_tiles,
-                                  .column_tiles = (unsigned)column_tiles};
+                                  .column_tiles = (unsigned)column_tiles,
+                                  .coding = block->coding};
     memcpy(arguments.dims, shape->dims, sizeof arguments.dims);
     int64_t k = max_i64(arguments.k, 1);
     int64_t wanted = max_i64((int64_t)cuda->multiprocessors * block->blocks_per_multiprocessor / tiles, 1);
@@ -47,13 +39,30 @@ static bool launch(CudaBackend *cuda, const Kernel *product, const Block *block,
     return launched;
 }
 
+// a is small, so it is copied if the kernel cannot read it where it lies.
+bool cuda_block_product(CudaBackend *cuda, const Kernel *product, const ProductBlock *block, Error *error) {
+    const Operand *a = &product->operands[MATMUL_A];
+    if (block->a_dtype == DTYPE_NONE ||
+        (a->dtype == block->a_dtype && (block->takes_any_strides || cuda_rows_are_whole_vectors(a))))
+        return launch(cuda, product, block, error);
+    Kernel copied = *product;
+    Operand *copy = &copied.operands[MATMUL_A];
+    *copy = (Operand){block->a_dtype, .layout = layout_dense(&a->layout.shape)};
+    Buffer scratch;
+    bool launched = cuda_scratch_operand(cuda, copy, shape_count(&a->layout.shape), &scratch, error) &&
+                    cuda_map_operands(cuda, MAP_COPY, copy, a, NULL, error) &&
+                    launch(cuda, &copied, block, error);
+    cuda_scratch_free(cuda, scratch.address);
+    return launched;
+}
+
 bool cuda_tiled_product(CudaBackend *cuda, const Kernel *product, Error *error) {
-    Block block = {.function = cuda_tiled_product_kernel(cuda_needs_f64(product)),
-                   .threads = TILED_THREADS,
-                   .rows = TILED_SIDE,
-                   .columns = TILED_SIDE,
-                   .shortest_segment = (int64_t)8 * TILED_DEPTH,
-                   .blocks_per_multiprocessor = 4};
+    ProductBlock block = {.function = cuda_tiled_product_kernel(cuda_needs_f64(product)),
+                          .threads = TILED_THREADS,
+                          .rows = TILED_SIDE,
+                          .columns = TILED_SIDE,
+                          .shortest_segment = (int64_t)8 * TILED_DEPTH,
+                          .blocks_per_multiprocessor = 4};
     return launch(cuda, product, &block, error);
 }
 
@@ -69,33 +78,19 @@ bool cuda_skinny_takes(const Kernel *product, SkinnyKind *kind) {
     return cuda_rows_are_whole_vectors(&b);
 }
 
-static bool launch_skinny(CudaBackend *cuda, const Kernel *product, SkinnyKind kind, Error *error) {
-    const Operand *a = &product->operands[MATMUL_A];
-    DType b_dtype = product->operands[MATMUL_B].dtype;
-    int width = (int)(VECTOR_BYTES / dtype_size(b_dtype));
-    int rows = a->layout.shape.dims[2] == 1 ? 1 : SKINNY_MOST_ROWS;
-    Block block = {.function = cuda_skinny_kernel(kind, a->dtype, b_dtype, rows),
-                   .threads = SKINNY_THREADS,
-                   .rows = rows,
-                   .columns = kind == SKINNY_DOTS ? DOTS_COLUMNS : WARP_SIZE * width,
-                   .shortest_segment = kind == SKINNY_DOTS ? 4 * SKINNY_THREADS * width : 64,
-                   .blocks_per_multiprocessor = kind == SKINNY_DOTS ? 4 : 6};
-    return launch(cuda, product, &block, error);
-}
-
-// a is small, so it is copied if the kernel cannot read it where it lies.
 bool cuda_skinny_product(CudaBackend *cuda, const Kernel *product, SkinnyKind kind, Error *error) {
     const Operand *a = &product->operands[MATMUL_A];
-    DType dtype = dtype_promote(a->dtype, product->operands[MATMUL_B].dtype);
-    if (a->dtype == dtype && (kind == SKINNY_SWEEPS || cuda_rows_are_whole_vectors(a)))
-        return launch_skinny(cuda, product, kind, error);
-    Kernel copied = *product;
-    Operand *copy = &copied.operands[MATMUL_A];
-    *copy = (Operand){dtype, .layout = layout_dense(&a->layout.shape)};
-    Buffer scratch;
-    bool launched = cuda_scratch_operand(cuda, copy, shape_count(&a->layout.shape), &scratch, error) &&
-                    cuda_map_operands(cuda, MAP_COPY, copy, a, NULL, error) &&
-                    launch_skinny(cuda, &copied, kind, error);
-    cuda_scratch_free(cuda, scratch.address);
-    return launched;
+    DType b_dtype = product->operands[MATMUL_B].dtype;
+    DType a_dtype = dtype_promote(a->dtype, b_dtype);
+    int width = (int)(VECTOR_BYTES / dtype_size(b_dtype));
+    int rows = a->layout.shape.dims[2] == 1 ? 1 : SKINNY_MOST_ROWS;
+    ProductBlock block = {.function = cuda_skinny_kernel(kind, a_dtype, b_dtype, rows),
+                          .threads = SKINNY_THREADS,
+                          .rows = rows,
+                          .columns = kind == SKINNY_DOTS ? DOTS_COLUMNS : WARP_SIZE * width,
+                          .shortest_segment = kind == SKINNY_DOTS ? 4 * SKINNY_THREADS * width : 64,
+                          .blocks_per_multiprocessor = kind == SKINNY_DOTS ? 4 : 6,
+                          .a_dtype = a_dtype,
+                          .takes_any_strides = kind == SKINNY_SWEEPS};
+    return cuda_block_product(cuda, product, &block, error);
 }

@@ -3,6 +3,7 @@
 
 #include "backends/cuda/products.h"
 #include "backends/cuda/tiles.cuh"
+#include "backends/cuda/warp.cuh"
 
 template <typename Number>
 __device__ __forceinline__ void finish(const ProductArguments &product, const Row &row, int64_t column,
@@ -53,3 +54,35 @@ struct Part {
         }
     }
 };
+
+__device__ __forceinline__ int64_t within(int64_t index, int64_t size) {
+    return index < size ? index : size - 1;
+}
+
+// Adds up the warps' sums for a tile, and puts them out.
+template <typename Number, int Warps, int Rows, int Columns>
+__device__ __forceinline__ void put_tile(const ProductArguments &product, const Part &part,
+                                         const Number (&of_warps)[Warps][Rows][Columns]) {
+    __syncthreads();
+    for (int i = threadIdx.x; i < Rows * Columns; i += Warps * WARP_SIZE) {
+        Number sum = 0;
+#pragma unroll
+        for (int warp = 0; warp < Warps; warp++)
+            sum += of_warps[warp][i / Columns][i % Columns];
+        part.put(product, i / Columns, i % Columns, sum);
+    }
+}
+
+// The same, where each of a skinny block's threads has a sum for the whole tile.
+template <typename Number, int Rows, int Columns>
+__device__ __forceinline__ void put_dots(const ProductArguments &product, const Part &part,
+                                         const Number (&sums)[Rows][Columns]) {
+    __shared__ Number of_warps[SKINNY_THREADS / WARP_SIZE][Rows][Columns];
+#pragma unroll
+    for (int i = 0; i < Rows * Columns; i++) {
+        Number sum = warp_sum(sums[i / Columns][i % Columns]);
+        if (threadIdx.x % WARP_SIZE == 0)
+            of_warps[threadIdx.x / WARP_SIZE][i / Columns][i % Columns] = sum;
+    }
+    put_tile(product, part, of_warps);
+}

@@ -3,7 +3,7 @@
 // into segments whose sums a second kernel adds in a fixed order.
 #pragma once
 
-#include "backends/cuda/launch.h"
+#include "backends/cuda/coding.h"
 
 enum {
     TILED_THREADS = 256,
@@ -26,14 +26,31 @@ typedef struct {
     double alpha;
     unsigned row_tiles, column_tiles, segments;
     int64_t segment_length;
-    void *partials; // [segments, the output's dims], if there are several segments
+    void *partials;    // [segments, the output's dims], if there are several segments
+    CudaCoding coding; // if b holds codes
 } ProductArguments;
+
+// What one block of a kernel does.
+typedef struct {
+    const void *function;
+    int threads;
+    int rows, columns;
+    int64_t shortest_segment; // of k; every segment but the last is a multiple of it
+    int blocks_per_multiprocessor;
+    DType a_dtype;          // that it needs; DTYPE_NONE if it reads any a
+    bool takes_any_strides; // of that dtype; else a's rows must be whole vectors
+    CudaCoding coding;
+} ProductBlock;
 
 C_LINKAGE const void *cuda_tiled_product_kernel(bool is_f64);
 C_LINKAGE const void *cuda_add_partials_kernel(bool is_f64);
 
 // `rows` is 1 or SKINNY_MOST_ROWS. a has b's dtype, or is f32 beside a half.
 C_LINKAGE const void *cuda_skinny_kernel(SkinnyKind kind, DType a, DType b, int rows);
+
+// Covers a product, ordinary or quantized, with such blocks.
+MUST_CHECK bool cuda_block_product(CudaBackend *cuda, const Kernel *product, const ProductBlock *block,
+                                   Error *error);
 
 // Takes every product.
 MUST_CHECK bool cuda_tiled_product(CudaBackend *cuda, const Kernel *product, Error *error);

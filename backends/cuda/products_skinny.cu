@@ -13,24 +13,6 @@ constexpr int SWEEPS_STEPS = is_half<B> ? 4 : 8;
 template <typename B>
 using NumberFor = std::conditional_t<std::is_same_v<B, double>, double, float>;
 
-__device__ __forceinline__ int64_t within(int64_t index, int64_t size) {
-    return index < size ? index : size - 1;
-}
-
-// Adds up the warps' sums for a tile, and puts them out.
-template <typename Number, int Rows, int Columns>
-__device__ __forceinline__ void put_tile(const ProductArguments &product, const Part &part,
-                                         const Number (&of_warps)[WARPS][Rows][Columns]) {
-    __syncthreads();
-    for (int i = threadIdx.x; i < Rows * Columns; i += SKINNY_THREADS) {
-        Number sum = 0;
-#pragma unroll
-        for (int warp = 0; warp < WARPS; warp++)
-            sum += of_warps[warp][i / Columns][i % Columns];
-        part.put(product, i / Columns, i % Columns, sum);
-    }
-}
-
 template <typename A, typename B, int Width, typename Number, int Rows>
 __device__ __forceinline__ void add_dots(Number (&sums)[Rows][DOTS_COLUMNS], const Packed<A, Width> *rows,
                                          const Packed<B, Width> *columns) {
@@ -86,15 +68,7 @@ __global__ void __launch_bounds__(SKINNY_THREADS, 1) dots_kernel(ProductArgument
             add_dots<A, B, width>(sums, packed_rows, packed[step]);
         }
     }
-
-    __shared__ Number of_warps[WARPS][Rows][DOTS_COLUMNS];
-#pragma unroll
-    for (int i = 0; i < Rows * DOTS_COLUMNS; i++) {
-        Number sum = warp_sum(sums[i / DOTS_COLUMNS][i % DOTS_COLUMNS]);
-        if (threadIdx.x % WARP_SIZE == 0)
-            of_warps[threadIdx.x / WARP_SIZE][i / DOTS_COLUMNS][i % DOTS_COLUMNS] = sum;
-    }
-    put_tile(product, part, of_warps);
+    put_dots(product, part, sums);
 }
 
 // A warp's lanes lie along n, with a vector of columns each, and the warps take turns along k.

@@ -80,6 +80,17 @@ __device__ __forceinline__ uint32_t pack_halves(float low, float high) {
     return pair;
 }
 
+// The same, with what is beyond the dtype's range held to its greatest finite number.
+template <typename Half>
+__device__ __forceinline__ uint32_t pack_finite_halves(float low, float high) {
+    uint32_t pair;
+    if constexpr (std::is_same_v<Half, F16>)
+        asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    else
+        asm("cvt.rn.satfinite.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+    return pair;
+}
+
 // 2^x within 2 units in the last place; subnormal results become zero.
 __device__ __forceinline__ float fast_exp2(float x) {
     float power;

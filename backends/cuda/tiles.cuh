@@ -33,7 +33,7 @@ const void *choose_format(CudaFormat format, Choose choose) {
 template <typename Choose>
 const void *choose_unit(int bytes, Choose choose) {
     switch (bytes) {
-    case 1:
+    case 1: // NOLINT(bugprone-branch-clone): the types differ
         return choose(uint8_t());
     case 2:
         return choose(uint16_t());

@@ -1,4 +1,4 @@
-"""The CUDA backend, driven from Python on PyTorch's tensors. The numbers here are those of core/kernel.h."""
+"""The CUDA backend, driven from Python on PyTorch's tensors. The numbers here are those of core/."""
 
 import ctypes
 import enum
@@ -12,10 +12,14 @@ import torch
 
 PARAMETER_BYTES = 48
 
-Kind = enum.IntEnum("Kind", "MAP ROWS MATMUL ATTENTION GATHER ROPE", start=0)
+Kind = enum.IntEnum(
+    "Kind", "MAP ROWS MATMUL ATTENTION GATHER ROPE RANGE QUANTIZE DEQUANTIZE QUANTIZED_MATMUL", start=0
+)
 Map = enum.IntEnum("Map", "ZERO COPY ADD SUB MUL DIV MUL_ADD RELU SILU GELU GELU_TANH", start=0)
 Rows = enum.IntEnum("Rows", "SUM SOFTMAX RMS_NORM LAYER_NORM TOP_K MERGE_WEIGHTS", start=0)
 Precision = enum.IntEnum("Precision", "FULL TF32 BF16 F16", start=0)
+Scheme = enum.IntEnum("Scheme", "INT8 INT8_ASYM UINT8 INT4 UINT4 INT16 UINT16 BINARY", start=1)
+DType = enum.IntEnum("DType", "F64 F32 F16 BF16", start=1)
 
 
 def _check(message: bytes | None) -> None:

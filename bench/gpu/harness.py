@@ -96,7 +96,8 @@ def _peer_call(case: Case, inputs: Sequence[torch.Tensor]) -> Call:
 
 def measure(device: Device, case: Case) -> Result:
     inputs = case.inputs()
-    out = torch.full_like(case.peer(*inputs), math.nan)
+    model = case.peer(*inputs)
+    out = torch.full_like(model, math.nan if model.is_floating_point() else 0)
     ours = [case.prepare(device, out, *inputs)]
     ours[0]()
     device.wait()

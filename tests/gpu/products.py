@@ -9,8 +9,9 @@ import sys
 from pathlib import Path
 
 import torch
-from bench.gpu.device import Device, Kind, Precision
+from bench.gpu.device import Device, Kind, Precision, Scheme
 from bench.gpu.harness import normal
+from bench.gpu.quantized import Coding, prepare_product
 from torch import bfloat16 as bf16
 from torch import float16 as f16
 from torch import float32 as f32
@@ -57,6 +58,38 @@ def is_right(device, dtypes, sizes, order=(False, True), bias="row", batch=(), p
     return not wrong
 
 
+def is_quantized_right(device, coding, dtype, sizes, transposed, batch=(), own_batch=()):
+    """`own_batch` is the end of `batch` along which the factor differs. The output is f32."""
+    m, k, n = sizes
+    a = normal(dtype, *batch, m, k)
+    parts = coding.random_parts(*own_batch, *((n, k) if transposed else (k, n)))
+    out = torch.full((*batch, m, n), torch.nan, dtype=f32, device="cuda")
+    bias = normal(f32, n).expand_as(out)
+    expanded = [part.expand(*batch, *part.shape[-2:]) for part in parts]
+    prepare_product(device, coding, transposed, out, a, expanded, bias)()
+    device.wait()
+
+    # A kernel may use the values as they are, or rounded to a's dtype.
+    fewest_wrong = out.numel()
+    for values in (coding.values(f64, *parts), coding.values(f32, *parts).to(dtype).double()):
+        b = values.mT if transposed else values
+        slack = 2e-6 * (a.double().abs() @ b.abs() + bias.abs())
+        within = (out - (a.double() @ b + bias)).abs() <= slack + half_spacing(out)
+        fewest_wrong = min(fewest_wrong, int((~within).sum()))
+    if fewest_wrong:
+        print(f"{fewest_wrong} wrong: {coding}, {dtype}, m, k, n = {sizes}, {transposed=}, {batch=}")
+    return not fewest_wrong
+
+
+def quantized_results(device):
+    """Each streaming kernel with and without segments of k, and panels cut along n and the batches."""
+    codings = (Coding(Scheme.INT8, 128), Coding(Scheme.INT4, 32), Coding(Scheme.UINT4, 64))
+    for coding, dtype, transposed in itertools.product(codings, (f32, f16, bf16), (True, False)):
+        for m, (k, n) in itertools.product((1, 3, 13, 50, 130), ((4224, 9088), (16512, 128))):
+            yield is_quantized_right(device, coding, dtype, (m, k, n), transposed)
+        yield is_quantized_right(device, coding, dtype, (70, 2048, 2048), transposed, (2, 5), (5,))
+
+
 def results(device):
     # A bias that cuBLAS adds itself, whichever kernel it picks.
     for half, order in itertools.product((bf16, f16), ORDERS):
@@ -84,6 +117,7 @@ def results(device):
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    verdicts = list(results(Device(Path(sys.argv[1]).resolve())))
+    gpu = Device(Path(sys.argv[1]).resolve())
+    verdicts = [*results(gpu), *quantized_results(gpu)]
     print(f"{len(verdicts)} products, {verdicts.count(False)} failed")
     sys.exit(not all(verdicts))

@@ -146,6 +146,23 @@ Value atomicAdd(Value *address, std::type_identity_t<Value> value) {
     return old;
 }
 
+inline float __uint_as_float(uint32_t bits) {
+    return __builtin_bit_cast(float, bits);
+}
+
+inline uint32_t __float_as_uint(float value) {
+    return __builtin_bit_cast(uint32_t, value);
+}
+
+// Each of the selector's four low digits picks a byte of the result: 0 to 3 from `low`, 4 to 7 from `high`.
+inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
+    uint64_t bytes = uint64_t(high) << 32 | low;
+    auto pick = [=](int digit) {
+        return uint32_t(bytes >> 8 * (selector >> 4 * digit & 7) & 0xff) << 8 * digit;
+    };
+    return pick(0) | pick(1) | pick(2) | pick(3);
+}
+
 inline void sincospif(float turns, float *sine, float *cosine) {
     *sine = float(sin(M_PI * turns));
     *cosine = float(cos(M_PI * turns));

@@ -129,6 +129,13 @@ uint32_t pack_halves(float low, float high) {
     return narrow<Half>(low).bits | uint32_t(narrow<Half>(high).bits) << 16;
 }
 
+template <typename Half>
+uint32_t pack_finite_halves(float low, float high) {
+    constexpr float limit = std::is_same_v<Half, F16> ? 0x1.ffcp15F : 0x1.fep127F;
+    auto held = [](float value) { return fabsf(value) > limit ? copysignf(limit, value) : value; };
+    return pack_halves<Half>(held(low), held(high));
+}
+
 inline float fast_exp2(float x) {
     return emulation::flush(exp2f(x));
 }
