@@ -59,6 +59,13 @@ static void *courier_main(void *argument) {
 bool collectives_exchange_beside(Collectives *collectives, const Transfer *transfers, int count,
                                  void (*work)(void *context), void *context, const atomic_bool *abandon,
                                  Error *error) {
+    // A launch can wait for the stream, as when it loads its kernel, and that wait cannot be abandoned.
+    if (collectives->shares_stream) {
+        if (!collectives_exchange(collectives, transfers, count, abandon, error))
+            return false;
+        work(context);
+        return true;
+    }
     if (!collectives->functions->start(collectives, transfers, count, error))
         return false;
     Courier courier = {collectives, error};

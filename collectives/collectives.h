@@ -30,6 +30,7 @@ struct Collectives {
     int size;
     bool advances_only_when_polled; // and may be polled from another thread, one at a time
     bool is_staged;                 // it reads and writes through the backend
+    bool shares_stream;             // with the backend, whose later work waits for the exchange
 };
 
 // Runs an exchange to its end, or until another thread sets `abandon`. After a failure the communicator is
@@ -37,7 +38,7 @@ struct Collectives {
 MUST_CHECK bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,
                                      const atomic_bool *abandon, Error *error);
 
-// The same, and calls `work` while the exchange is under way.
+// The same, and calls `work` while the exchange is under way, or after it if they could not overlap.
 MUST_CHECK bool collectives_exchange_beside(Collectives *collectives, const Transfer *transfers, int count,
                                             void (*work)(void *context), void *context,
                                             const atomic_bool *abandon, Error *error);
