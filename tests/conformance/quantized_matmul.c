@@ -140,3 +140,15 @@ void quantized_skinny_case(Trial *trial) {
     bool transposed = !random_one_in(random, 4);
     run_product(trial, m, k, n, transposed, random_one_in(random, 4) ? STYLE_ANY : STYLE_DENSE);
 }
+
+// Quantized rows that are whole, aligned vectors, which the quickest kernels need and random sizes seldom
+// give.
+void quantized_aligned_case(Trial *trial) {
+    static const int64_t heights[] = {1, 1, 1, 2, 3, 4, 7, 9, 16, 19};
+    Random *random = &trial->random;
+    int64_t m = RANDOM_OF(random, heights);
+    int64_t size = 32 * random_between(random, 1, random_one_in(random, 4) ? 160 : 12);
+    int64_t rows = draw_size(trial, min_i64((trial->small ? 50000 : 400000) / size, 600));
+    bool transposed = !random_one_in(random, 4);
+    run_product(trial, m, transposed ? size : rows, transposed ? rows : size, transposed, STYLE_DENSE);
+}

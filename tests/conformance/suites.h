@@ -41,6 +41,7 @@ void dequantize_indices_case(Trial *trial);
 void quantized_matmul_case(Trial *trial);
 void quantized_dense_case(Trial *trial);
 void quantized_skinny_case(Trial *trial);
+void quantized_aligned_case(Trial *trial);
 void known_case(Trial *trial);
 void refusal_case(Trial *trial);
 void large_case(Trial *trial);
