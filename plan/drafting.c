@@ -169,8 +169,10 @@ static void write_draft(Draft *draft) {
     hold_residents(draft);
     for (draft->node = 0; draft->node < draft->graph->nodes.count && !draft_failed(draft); draft->node++) {
         const Node *node = draft->graph->nodes.items[draft->node];
+        int64_t uploaded = plan->bytes_to_workers;
         if (!node->op->view && is_wanted(draft, node))
             draft_node(draft, node);
+        explain_upload(draft, plan->bytes_to_workers - uploaded);
         if (!draft_failed(draft))
             arena_release(&draft->scratch);
     }

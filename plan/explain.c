@@ -74,6 +74,28 @@ static void explain_shards(Plan *plan, const Node *node, const Choice *choice, c
         explain_line(plan, "    and %d more pieces", shards->count - LISTED_SHARDS);
 }
 
+// The search does not weigh every cut of a small op, nor any in a draft for one worker.
+static void explain_best_cut(Draft *draft, const Node *node) {
+    Choice best = {CHOICE_OPEN};
+    double best_seconds = INFINITY;
+    int best_count = 0;
+    for (int label = 0; label < node->space.rank; label++) {
+        if (node->space.dims[label] / node->labels[label].least < 2)
+            continue;
+        Choice cut = {CHOICE_BALANCED, .label = label};
+        NeedList shards = shards_balanced(draft, node, label, draft->members, draft->cluster->count);
+        double seconds = shards.count > 1 ? estimate_sharding(draft, node, &cut, &shards).seconds : INFINITY;
+        if (seconds < best_seconds) {
+            best = cut;
+            best_seconds = seconds;
+            best_count = shards.count;
+        }
+    }
+    if (best.kind != CHOICE_OPEN)
+        explain_line(draft->plan, "  runner-up: %s over %d workers, about %s", choice_text(node, &best).chars,
+                     best_count, seconds_text(best_seconds).chars);
+}
+
 void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards,
                   const Estimate *estimate) {
     if (!draft->request->explain)
@@ -95,7 +117,14 @@ void explain_node(Draft *draft, const Node *node, const Choice *choice, const Ne
         NeedList others = shards_of_choice(draft, node, second);
         explain_line(plan, "  runner-up: %s, about %s", choice_text(node, second).chars,
                      seconds_text(estimate_sharding(draft, node, second, &others).seconds).chars);
+    } else if (!is_cut && draft->cluster->count > 1) {
+        explain_best_cut(draft, node);
     }
+}
+
+void explain_upload(Draft *draft, int64_t bytes) {
+    if (draft->request->explain && bytes > 0)
+        explain_line(draft->plan, "  upload of %s", bytes_text(bytes).chars);
 }
 
 void explain_fused(Draft *draft, const Node *reader) {

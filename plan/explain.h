@@ -9,4 +9,7 @@ void explain_line(Plan *plan, const char *format, ...) PRINTF_LIKE(2);
 void explain_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards,
                   const Estimate *estimate);
 void explain_fused(Draft *draft, const Node *reader);
+// What the node just explained had to be sent by the coordinator.
+void explain_upload(Draft *draft, int64_t bytes);
+
 void explain_totals(Draft *draft);

@@ -239,26 +239,6 @@ NeedList fetch_survey(Draft *draft, int value) {
     return found;
 }
 
-NeedList fetch_cover(Draft *draft, int value) {
-    NeedList cover = {0};
-    Need whole = {draft->members[0], box_whole(&draft_value(draft, value)->type.shape)};
-    NeedList candidates = fetch_survey(draft, value);
-    LIST_APPEND(&draft->scratch, &candidates, whole);
-    BoxList missing = {0};
-    BoxList found = {0};
-    LIST_APPEND(&draft->scratch, &missing, whole.box);
-    for (int i = 0; i < candidates.count; i++) {
-        found.count = 0;
-        boxes_cut_out(&draft->scratch, &missing, &candidates.items[i].box, &found);
-        for (int j = 0; j < found.count; j++) {
-            Need need = {candidates.items[i].worker, found.items[j]};
-            LIST_APPEND(&draft->scratch, &cover, need);
-        }
-    }
-    fetch(draft, value, cover.items, cover.count);
-    return cover;
-}
-
 int fetch_source(const Draft *draft, int value, Box *box) {
     for (const Node *node = draft_view_of(draft, value); node; node = draft_view_of(draft, value)) {
         *box = node->op->view->source(node, box);

@@ -18,9 +18,6 @@ void fetch(Draft *draft, int value, Need *needs, int count);
 // Where the value lies now, seen through any views. The boxes may overlap, and need not cover it.
 NeedList fetch_survey(Draft *draft, int value);
 
-// Fetches the whole value as disjoint boxes, each where it already lies if it does anywhere.
-NeedList fetch_cover(Draft *draft, int value);
-
 // Follows views down to the value that holds the elements of a box that is not empty, and turns it into
 // theirs.
 int fetch_source(const Draft *draft, int value, Box *box);

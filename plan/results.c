@@ -1,6 +1,6 @@
 #include "plan/results.h"
 
-#include "plan/fetch.h"
+#include "plan/spread.h"
 #include "plan/update.h"
 
 // What a worker keeps of one resident beyond the job is bounded, so that varied uses cannot pile up copies.
@@ -22,16 +22,38 @@ int results_claim_download(Draft *draft, int value) {
     return draft->values[value].download - 1;
 }
 
+static void send_box(Draft *draft, const Need *need, int download) {
+    if (draft_failed(draft))
+        return;
+    Location location = {need->worker, need->operand};
+    location.operand = draft_dense(draft, &location);
+    draft_ship(draft, STEP_SEND, &location, download, &need->box);
+}
+
+static void send_in_parts(Draft *draft, int value, const Need *need, int download) {
+    NeedList parts = spread_parts(draft, value, need);
+    for (int i = 0; i < parts.count; i++) {
+        spread_borrow(draft, value, &parts.items[i]);
+        send_box(draft, &parts.items[i], download);
+    }
+}
+
 int results_download(Draft *draft, int value) {
     bool was_sent = draft->values[value].download > 0;
     int index = results_claim_download(draft, value);
     if (was_sent || draft_is_stored(draft, value) || shape_count(&draft_value(draft, value)->type.shape) == 0)
         return index;
-    NeedList cover = fetch_cover(draft, value);
-    for (int i = 0; i < cover.count && !draft_failed(draft); i++) {
-        Location location = {cover.items[i].worker, cover.items[i].operand};
-        location.operand = draft_dense(draft, &location);
-        draft_ship(draft, STEP_SEND, &location, index, &cover.items[i].box);
+    NeedList cover = spread_cover(draft, value);
+    // A view or a resident may need an upload or a dense copy before it can be sent.
+    bool goes_in_parts =
+        draft->is_frugal && (draft_view_of(draft, value) || draft_value(draft, value)->resident >= 0);
+    if (!goes_in_parts)
+        fetch(draft, value, cover.items, cover.count);
+    for (int i = 0; i < cover.count; i++) {
+        if (goes_in_parts)
+            send_in_parts(draft, value, &cover.items[i], index);
+        else
+            send_box(draft, &cover.items[i], index);
     }
     return index;
 }
@@ -43,12 +65,34 @@ static void keep_piece(Draft *draft, Placement *placement, const Piece *piece) {
     LIST_APPEND(&draft->plan->arena, placement, *piece);
 }
 
+static bool shows_unplaced_resident(const Draft *draft, int value) {
+    Box box = box_whole(&draft_value(draft, value)->type.shape);
+    int source = fetch_source(draft, value, &box);
+    return draft_value(draft, source)->resident >= 0 && draft->values[source].pieces.count == 0;
+}
+
+// Without placing the resident that it is copied from.
+static void keep_in_parts(Draft *draft, int value, const NeedList *cover, Placement *placement) {
+    for (int i = 0; i < cover->count && !draft_failed(draft); i++) {
+        Piece piece = draft_new_piece(draft, value, cover->items[i].worker, &cover->items[i].box);
+        Location target = piece_location(&piece, draft_value(draft, value)->type.dtype, &piece.box);
+        spread_copy(draft, value, &piece.box, &target);
+        if (!draft_failed(draft))
+            keep_piece(draft, placement, &piece);
+    }
+}
+
 // A kept tensor owns its buffers, so it takes one over only if that is a temporary which holds just its
 // piece.
 static void keep_value(Draft *draft, int value, Placement *placement) {
     if (shape_count(&draft_value(draft, value)->type.shape) == 0)
         return;
-    NeedList cover = fetch_cover(draft, value);
+    NeedList cover = spread_cover(draft, value);
+    if (draft->is_frugal && shows_unplaced_resident(draft, value)) {
+        keep_in_parts(draft, value, &cover, placement);
+        return;
+    }
+    fetch(draft, value, cover.items, cover.count);
     for (int i = 0; i < cover.count && !draft_failed(draft); i++) {
         const Need *part = &cover.items[i];
         Piece piece = {part->worker, part->box, part->operand.layout, .slot = part->operand.slot,

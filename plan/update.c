@@ -3,6 +3,7 @@
 #include "core/numbers.h"
 #include "plan/explain.h"
 #include "plan/results.h"
+#include "plan/spread.h"
 
 enum {
     LEAST_CAPACITY = 16
@@ -22,13 +23,21 @@ static Operand range_of(const Piece *piece, DType dtype, int axis, int64_t start
     return piece_location(piece, dtype, &box).operand;
 }
 
-// Doubling makes an append cost only what it adds, on average. A large append gets less to spare.
+// Growing by a factor makes an append cost only what it adds, on average. A large append gets less to spare,
+// and so does any when memory is short.
+static int64_t capacity_for(const Draft *draft, int64_t length, int64_t added) {
+    if (draft->is_frugal)
+        return length + length / 8;
+    return max_i64(max_i64(2 * (length - added), length + length / 4), LEAST_CAPACITY);
+}
+
 static Piece new_piece_with_room(Draft *draft, int value, int worker, const Box *box, int axis,
-                                 int64_t added) {
+                                 int64_t positions) {
     int64_t length = box->shape.dims[axis];
     Box capacity = *box;
-    capacity.shape.dims[axis] = max_i64(max_i64(2 * (length - added), length + length / 4), LEAST_CAPACITY);
+    capacity.shape.dims[axis] = positions;
     Piece piece = draft_new_piece(draft, value, worker, &capacity);
+    draft->placed_bytes[worker] += (double)piece.buffer_bytes;
     piece.box = *box;
     piece.layout.shape = box->shape;
     piece.room_axis = axis;
@@ -48,7 +57,8 @@ static void remove_from_piece(Draft *draft, int value, Piece piece, const Splice
     int64_t new_start = before > 0 ? start : stop - after - (splice->stop - splice->start);
     box_set_range(&piece.box, axis, new_start, new_start + before + after);
     if (before > 0 && after > 0 && splice->stop > splice->start) {
-        piece = new_piece_with_room(draft, value, piece.worker, &piece.box, axis, before + after);
+        piece = new_piece_with_room(draft, value, piece.worker, &piece.box, axis,
+                                    capacity_for(draft, before + after, before + after));
         copy_along(draft, &piece, axis, new_start, &head);
         copy_along(draft, &piece, axis, new_start + before, &tail);
     } else if (before + after < stop - start) {
@@ -95,18 +105,23 @@ static NeedList place_columns(Draft *draft, int appended, int axis, BoxList *mis
     return columns;
 }
 
+static bool has_room(const Piece *piece, int axis, int64_t added) {
+    return piece->room_axis == axis && piece->room >= added;
+}
+
 static Piece lengthen(Draft *draft, int value, const Need *column, const Piece *piece, int axis,
                       int64_t added) {
     Box box = column->box;
     box.shape.dims[axis] += added;
-    if (piece && piece->room_axis == axis && piece->room >= added) {
+    if (piece && has_room(piece, axis, added)) {
         Piece longer = *piece;
         longer.box = box;
         longer.layout.shape = box.shape;
         longer.room -= added;
         return longer;
     }
-    Piece longer = new_piece_with_room(draft, value, column->worker, &box, axis, added);
+    Piece longer = new_piece_with_room(draft, value, column->worker, &box, axis,
+                                       capacity_for(draft, box.shape.dims[axis], added));
     copy_along(draft, &longer, axis, box.start[axis], &column->operand);
     return longer;
 }
@@ -148,6 +163,59 @@ static void append(Draft *draft, const Node *node, int axis) {
     for (int i = 0; i < growing.count && !draft_failed(draft); i++) {
         copy_along(draft, &growing.items[i], axis, length, &needs[i].operand);
         draft_add_piece(draft, value, &growing.items[i]);
+    }
+}
+
+// When memory is short, a resident grows where it lies only if that takes at most half of what is left there.
+static bool must_spread(Draft *draft, const Node *node, int axis) {
+    const Placement *pieces = &draft->values[node->inputs[0].value].pieces;
+    int64_t length = node->inputs[0].type.shape.dims[axis];
+    int64_t added = node->inputs[1].type.shape.dims[axis];
+    if (!draft->is_frugal)
+        return false;
+    if (pieces->count == 0)
+        return length > 0 || fetch_survey(draft, node->inputs[1].value).count == 0;
+    for (int i = 0; i < pieces->count; i++) {
+        const Piece *piece = &pieces->items[i];
+        if (box_stop(&piece->box, axis) < length || has_room(piece, axis, added))
+            continue;
+        Box grown = piece->box;
+        grown.shape.dims[axis] = capacity_for(draft, grown.shape.dims[axis] + added, added);
+        double bytes = (double)box_count(&grown) * (double)dtype_size(node->outputs[0].type.dtype);
+        if (bytes > draft_memory_left(draft, piece->worker) / 2)
+            return true;
+    }
+    return false;
+}
+
+// Fills the part of a new piece that shows `source`, whose first position along the axis is at `offset`.
+static void fill_from(Draft *draft, const Piece *piece, const Port *source, int axis, int64_t offset) {
+    int64_t end = offset + source->type.shape.dims[axis];
+    int64_t start = clamp_i64(piece->box.start[axis], offset, end);
+    int64_t stop = clamp_i64(box_stop(&piece->box, axis), offset, end);
+    if (start == stop)
+        return;
+    Location target = {piece->worker, range_of(piece, source->type.dtype, axis, start, stop)};
+    Box box = piece->box;
+    box_set_range(&box, axis, start - offset, stop - offset);
+    spread_copy(draft, source->value, &box, &target);
+}
+
+// Lays the longer version out anew over all the workers, its spare room included.
+static void append_and_spread(Draft *draft, const Node *node, int axis) {
+    int value = node->outputs[0].value;
+    Box capacity = box_whole(&node->outputs[0].type.shape);
+    int64_t length = capacity.shape.dims[axis];
+    capacity.shape.dims[axis] = capacity_for(draft, length, node->inputs[1].type.shape.dims[axis]);
+    NeedList slabs = spread_box(draft, &capacity, axis);
+    for (int i = 0; i < slabs.count && slabs.items[i].box.start[axis] < length; i++) {
+        const Need *slab = &slabs.items[i];
+        Box box = slab->box;
+        box_set_range(&box, axis, box.start[axis], min_i64(box_stop(&box, axis), length));
+        Piece piece = new_piece_with_room(draft, value, slab->worker, &box, axis, slab->box.shape.dims[axis]);
+        fill_from(draft, &piece, &node->inputs[0], axis, 0);
+        fill_from(draft, &piece, &node->inputs[1], axis, node->inputs[0].type.shape.dims[axis]);
+        draft_add_piece(draft, value, &piece);
     }
 }
 
@@ -193,13 +261,39 @@ static void place_whole(Draft *draft, int value) {
     LIST_APPEND(&draft->scratch, &missing, whole);
     for (int i = 0; i < draft->values[value].pieces.count; i++)
         boxes_cut_out(&draft->scratch, &missing, &draft->values[value].pieces.items[i].box, NULL);
-    for (int i = 0; i < missing.count; i++)
-        fetch(draft, value, &(Need){draft->members[0], missing.items[i]}, 1);
+    for (int i = 0; i < missing.count; i++) {
+        NeedList slabs = spread_box(draft, &missing.items[i], -1);
+        fetch(draft, value, slabs.items, slabs.count);
+    }
+}
+
+// The store alone can make the change, and the first job that reads the result will choose its place.
+static bool needs_no_worker(const Draft *draft, const Node *node) {
+    int before = node->inputs[0].value;
+    const Port *inserted = &node->inputs[1];
+    return draft_is_stored(draft, before) && draft->values[before].pieces.count == 0 &&
+           !draft->values[node->outputs[0].value].wanted &&
+           (!port_is_present(inserted) || draft_is_stored(draft, inserted->value));
+}
+
+static void make_version(Draft *draft, const Node *node, const Splice *splice, bool adds_elements) {
+    int before = node->inputs[0].value;
+    if (!adds_elements || draft->values[before].pieces.count > 0)
+        place_whole(draft, before);
+    update_settle_pieces(draft, before);
+    if (!adds_elements) {
+        Placement pieces = draft->values[before].pieces;
+        for (int i = 0; i < pieces.count; i++)
+            remove_from_piece(draft, node->outputs[0].value, pieces.items[i], splice);
+    } else if (must_spread(draft, node, splice->axis)) {
+        append_and_spread(draft, node, splice->axis);
+    } else {
+        append(draft, node, splice->axis);
+    }
 }
 
 void update_node(Draft *draft, const Node *node) {
     Splice splice = node->op->splice(node);
-    int before = node->inputs[0].value;
     int value = node->outputs[0].value;
     const Port *inserted = &node->inputs[1];
     Edit edit = {draft_value(draft, value)->resident, splice, .download = -1};
@@ -209,16 +303,8 @@ void update_node(Draft *draft, const Node *node) {
                      tensor_type_text(&node->outputs[0].type).chars);
 
     bool adds_elements = port_is_present(inserted) && shape_count(&inserted->type.shape) > 0;
-    if (!adds_elements || draft->values[before].pieces.count > 0)
-        place_whole(draft, before);
-    update_settle_pieces(draft, before);
-    if (adds_elements) {
-        append(draft, node, splice.axis);
-    } else {
-        Placement pieces = draft->values[before].pieces;
-        for (int i = 0; i < pieces.count; i++)
-            remove_from_piece(draft, value, pieces.items[i], &splice);
-    }
+    if (!needs_no_worker(draft, node))
+        make_version(draft, node, &splice, adds_elements);
     if (port_is_present(inserted))
         edit.inserted = inserted->type.shape.dims[splice.axis];
     if (adds_elements && draft->request->inputs[edit.input].stored)

@@ -166,8 +166,12 @@ void scene_check(Scene *scene, const Plan *plan) {
         // The version that the job read must be whole, in case it is never committed.
         if (about->resident == value)
             check_pieces(scene, plan, &scene->placements[value], &scene->arrays[value], false);
-        if (about->resident >= 0 && !about->superseded)
-            check_pieces(scene, plan, &plan->inputs[about->resident].pieces, &expected[value],
-                         value != about->resident);
+        if (about->resident < 0 || about->superseded)
+            continue;
+        // A changed one is whole on the workers, unless it was only in the store and stays so.
+        const PlanInput *before = &scene->inputs[about->resident];
+        const Placement *after = &plan->inputs[about->resident].pieces;
+        bool stays_in_store = before->stored && before->piece_count == 0 && after->count == 0;
+        check_pieces(scene, plan, after, &expected[value], value != about->resident && !stays_in_store);
     }
 }

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import oracle
 import pytest
+from conftest import start, stop
 from oracle import F32, assert_close, assert_same, wide
 from support import assert_works, fails, normal
 
@@ -91,6 +92,72 @@ def test_tensors_larger_than_any_worker(private_cluster):
     assert refusal.value.code == "out_of_memory"
     assert len(re.findall(r"[\d.]+ MiB", str(refusal.value))) >= 2, "it gives what is needed and what is free"
     assert_works(cluster)
+
+
+@pytest.fixture(scope="module")
+def cramped():
+    """Three workers, of which none can hold a third of `TABLE` twice."""
+    cluster = start(3, memory=MIB // 2)
+    yield cluster
+    stop([cluster])
+
+
+TABLE = np.arange(MIB // 4, dtype=F32).reshape(-1, 64) % 251
+
+
+@pytest.mark.parametrize("view", [lambda x: x.T, lambda x: x[::-64], lambda x: x.reshape(-1, 4, 16)[:, 1:]])
+def test_views_of_a_tensor_larger_than_any_worker(cramped, view):
+    resident = cramped.put(TABLE)
+    assert_same(cramped.run(view(resident)), view(TABLE))
+    for durable in (True, False):
+        assert_same(cramped.run(cramped.keep(view(resident), durable=durable)), view(TABLE))
+
+
+def test_a_transient_array_larger_than_any_worker(cramped):
+    assert_same(cramped.run(cramped.keep(TABLE, durable=False).T), TABLE.T)
+
+
+@pytest.mark.parametrize("is_placed", [False, True])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_edits_of_a_tensor_larger_than_any_worker(cramped, is_placed, axis):
+    resident, added = cramped.put(TABLE), np.take(TABLE, [5, 3], axis)
+    if is_placed:
+        cramped.run(plait.sum(resident, 1))
+    model = np.concatenate([TABLE, added], axis)
+    grow = cramped.prepare(lambda x: plait.sum(cramped.append(resident, x, axis), 1))
+    assert_same(grow(added), model.sum(1))
+    cramped.remove(resident, 10, 12, axis)
+    cramped.append(resident, added, axis)
+    model = np.concatenate([np.delete(model, [10, 11], axis), added], axis)
+    assert_same(cramped.run(plait.sum(resident, 1)), model.sum(1))
+    assert_same(cramped.run(resident), model)
+
+
+@pytest.mark.parametrize("heads", [1, 6])
+@pytest.mark.parametrize(("durable", "kib"), [(True, 1080), (False, 576)])
+def test_a_cache_outgrows_its_worker(cramped, heads, durable, kib):
+    q, k, v = normal(3, heads, kib * 1024 // (2 * heads * 32 * 4), 32)
+    keys, values = (cramped.keep(plait.zeros((heads, 0, 32), F32), durable=durable) for _ in range(2))
+
+    @cramped.prepare
+    def step(q, k, v):
+        return plait.attention(q, cramped.append(keys, k, 1), cramped.append(values, v, 1))
+
+    sent, tokens = 0, 48 // heads
+    for stop_at in range(tokens, k.shape[1] + 1, tokens):
+        new = slice(stop_at - tokens, stop_at)
+        future = step.submit(q[:, :1], k[:, new], v[:, new])
+        assert_close(future.result(), oracle.attention(q[:, :1], k[:, :stop_at], v[:, :stop_at]))
+        sent += future.report()["bytes_to_workers"] + future.report()["bytes_between_workers"]
+    assert sent <= 12 * kib * 1024, "on average, a token does not cost the cache"
+    assert_same(cramped.run(keys[:, ::-1]), k[:, ::-1])
+
+
+def test_explain_gives_the_upload_and_a_runner_up_of_a_small_op(pair):
+    first_op = pair.explain(plait.matmul(normal(8, 16), normal(16, 8))).split("total:")[0]
+    assert "whole on worker" in first_op
+    assert "upload of 1.0 KiB" in first_op
+    assert re.search(r"runner-up: split [mnk] over 2 workers", first_op)
 
 
 def test_durable_pieces_give_way_and_come_back(private_cluster):
