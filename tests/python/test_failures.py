@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +17,7 @@ from support import (
     is_alive,
     keep_cut,
     normal,
+    process_status,
     start_script,
     submit_endless_job,
     wait_until,
@@ -36,6 +38,11 @@ def wait_for_new_workers(cluster, old):
 def frozen(pid):
     os.kill(pid, signal.SIGSTOP)
     try:
+        # On a busy machine some threads go on for a while after the signal.
+        threads = Path(f"/proc/{pid}/task")
+        wait_until(
+            lambda: all(process_status(task.name).get("State", "T")[0] in "TZ" for task in threads.glob("*"))
+        )
         yield
     finally:
         with contextlib.suppress(ProcessLookupError):
