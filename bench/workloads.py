@@ -88,6 +88,10 @@ class Workload(ABC):
         elements = sum(math.prod(shape) for shape in (*self.shapes, self.result_shape))
         return int(elements * np.dtype(DTYPES[self.dtype]).itemsize)
 
+    @property
+    def tolerance(self) -> float:
+        return _TOLERANCES[self.dtype]
+
     def operands(self) -> list[Array]:
         return [_draw(shape, self.dtype, seed) for seed, shape in enumerate(self.shapes)]
 
@@ -106,7 +110,7 @@ class Workload(ABC):
             if result.shape != self.result_shape:
                 raise BenchError(f"{who} gives the shape {result.shape}, not {self.result_shape}")
             error = np.linalg.norm(_wide(result[..., rows, :]) - answer) / np.linalg.norm(answer)
-            if not error <= _TOLERANCES[self.dtype]:
+            if not error <= self.tolerance:
                 raise BenchError(f"{who} is wrong on {self}: its relative error is {error:.3g}")
 
 
@@ -157,6 +161,56 @@ class Product(Workload):
     def answer(self, rows: Array, *operands: Array) -> Array:
         a, b = self.factors(*operands)
         return _wide(a[..., rows, :]) @ _wide(b)
+
+
+@dataclass(frozen=True)
+class Coded:
+    """Symmetric codes [rows, columns], their scales [rows, blocks], and the values that they make."""
+
+    bits: int
+    codes: Array
+    scales: Array
+    values: Array
+
+    @property
+    def size_in_bytes(self) -> int:
+        return self.codes.size * self.bits // 8 + self.scales.nbytes
+
+
+@functools.lru_cache(maxsize=2)
+def draw_coded(rows: int, columns: int, scheme: str) -> Coded:
+    """int8 by rows, or int4 by 32. Each block has the highest code, so quantizing finds these again."""
+    bits, block = {"int8": (8, columns), "int4": (4, 32)}[scheme]
+    highest = 2 ** (bits - 1) - 1
+    rng = np.random.default_rng(bits)
+    codes = rng.integers(-highest, highest + 1, (rows, columns // block, block), np.int8)
+    codes[..., 0] = highest
+    scales = rng.integers(64, 128, codes.shape[:2]).astype(np.float32) / 8192  # exact in bf16 too
+    values = codes * scales[..., None]
+    return Coded(bits, codes.reshape(rows, columns), scales, values.reshape(rows, columns))
+
+
+@dataclass(frozen=True)
+class QuantizedProduct(Product):
+    """x @ W.T, with a W that the scheme holds exactly, so that every library multiplies the same codes."""
+
+    scheme: str = "int8"
+    precision: str | None = None
+
+    @property
+    def weights(self) -> Coded:
+        return draw_coded(self.n, self.k, self.scheme)
+
+    @property
+    def tolerance(self) -> float:
+        """Activations of 7 bits, with one scale for a row, are off by 1.7%."""
+        return 0.025 if self.precision else super().tolerance
+
+    def operands(self) -> list[Array]:
+        return [_draw(self.shapes[0], self.dtype, 0), self.weights.values]
+
+    def expression(self, *operands: Any) -> plait.Tensor:
+        return plait.matmul(operands[0], plait.asarray(operands[1]).T, precision=self.precision)
 
 
 def cube(side: int, batch: int | None = None, dtype: str = "f32") -> Product:

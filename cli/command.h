@@ -17,7 +17,7 @@ typedef struct Command {
     const char *usage;    // what follows the name
     const char *details;  // optional
     const char *examples; // indented lines
-    const Option *tables[4];
+    const Option *tables[5];
     int least_operands;
     int most_operands;
     OperandHook first_operand;   // optional
@@ -31,7 +31,8 @@ typedef struct Command {
 } Command;
 
 extern const Command run_command, explain_command, serve_command, worker_command, status_command,
-    devices_command, put_command, get_command, ls_command, rm_command, bench_command;
+    devices_command, put_command, get_command, ls_command, rm_command, quantize_command, tune_command,
+    bench_command;
 
 // --connect and --key.
 extern const Option connect_options[];

@@ -35,22 +35,29 @@ static bool check_job_file_line(const Arguments *arguments, Error *error) {
            FAIL(error, ERROR_INVALID, "--keep cannot apply to a job file; give its output a \"keep\"");
 }
 
+ExitStatus errand_connect(Errand *errand) {
+    const char *address = NULL;
+    Error error;
+    if (!choose_cluster(errand, &address, &error))
+        return command_misuse(&error);
+    if (!command_catch_signals(&error))
+        return command_fail(&error);
+    errand->job.session = address ? command_open_session(address, &error) : NULL;
+    return !address || errand->job.session ? STATUS_DONE : command_fail(&error);
+}
+
 ExitStatus errand_prepare(Errand *errand) {
     const Arguments *arguments = errand->arguments;
     Job *job = &errand->job;
     bool is_op = op_line_op(arguments) != NULL;
-    const char *address = NULL;
     OpLine line;
     Error error;
-    if (!choose_cluster(errand, &address, &error) ||
-        !(is_op ? op_line_read(&line, arguments, &job->arena, &error)
+    if (!(is_op ? op_line_read(&line, arguments, &job->arena, &error)
                 : check_job_file_line(arguments, &error)))
         return command_misuse(&error);
-    if (!command_catch_signals(&error))
-        return command_fail(&error);
-    job->session = address ? command_open_session(address, &error) : NULL;
-    if (address && !job->session)
-        return command_fail(&error);
+    ExitStatus status = errand_connect(errand);
+    if (status != STATUS_DONE)
+        return status;
     bool is_ready = is_op ? op_job_build(job, &line, arguments, &error)
                           : job_file_read(job, arguments->operands.items[0], errand->is_explained, &error);
     return is_ready ? STATUS_DONE : command_fail(&error);

@@ -1,4 +1,5 @@
-// What `run` and `explain` share: making the job that a command line describes, and finding it a cluster.
+// What `run`, `explain` and `tune` share: making the job that a command line describes, and finding it a
+// cluster.
 #pragma once
 
 #include "cli/cluster.h"
@@ -13,6 +14,9 @@ typedef struct {
     ClusterOptions cluster; // unless the job has a session
     Job job;
 } Errand;
+
+// Catches signals, and connects to the cluster if one is named. Reports its failure.
+ExitStatus errand_connect(Errand *errand);
 
 // Makes and checks the job. It starts no cluster, but connects to one that is named. Reports its failure.
 ExitStatus errand_prepare(Errand *errand);

@@ -54,6 +54,9 @@ bool tensor_writer_holds_quantized(const TensorWriter *writer);
 // ignores the name.
 int tensor_writer_add(TensorWriter *writer, const char *name, const TensorType *type, Error *error);
 
+// Gives a .safetensors file the metadata of another. Before the first write.
+MUST_CHECK bool tensor_writer_copy_metadata(TensorWriter *writer, const TensorFile *file, Error *error);
+
 // Writes the next bytes of a tensor: whole elements, row-major and little-endian.
 MUST_CHECK bool tensor_writer_write(TensorWriter *writer, int index, const void *bytes, size_t size,
                                     Error *error);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define QUANTIZATION_KEY "plait.quantization"
-
 enum {
     LAYOUT_VERSION = 1
 };

@@ -7,6 +7,8 @@
 #include "files/reader.h"
 #include "files/writer.h"
 
+#define QUANTIZATION_KEY "plait.quantization" // in the metadata
+
 // A quantized tensor that is yet to be packed.
 struct Packing {
     TensorType type;

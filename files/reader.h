@@ -30,6 +30,7 @@ struct TensorFile {
     Table entries_by_name;
     // Fills the array of an entry that opening the file left without one.
     bool (*read_entry)(TensorFile *file, Entry *entry, Error *error);
+    const char *metadata; // of a .safetensors file, as JSON, but for what plait itself keeps there; or NULL
     Archive *archive;
     Table shards; // by path: the files that an index has opened
 };

@@ -98,6 +98,16 @@ static bool check_disjoint(Span *spans, size_t count, Error *error) {
     return true;
 }
 
+static bool keep_metadata(TensorFile *file, json_t *metadata, Error *error) {
+    if (!json_is_object(metadata))
+        return true;
+    json_object_del(metadata, QUANTIZATION_KEY);
+    char *text = json_dumps(metadata, JSON_COMPACT);
+    file->metadata = text ? arena_copy_text(&file->arena, text) : NULL;
+    free(text);
+    return file->metadata || FAIL_NO_MEMORY(error);
+}
+
 static bool list_tensors(TensorFile *file, json_t *header, size_t data_start, Error *error) {
     Span *spans = ARENA_NEW(&file->arena, Span, json_object_size(header));
     if (!spans)
@@ -121,8 +131,9 @@ static bool list_tensors(TensorFile *file, json_t *header, size_t data_start, Er
             spans[span_count++] = span;
         LIST_APPEND(&file->arena, &file->entries, entry);
     }
-    return check_disjoint(spans, span_count, error) &&
-           quantized_join_entries(file, json_object_get(header, METADATA_KEY), error);
+    json_t *metadata = json_object_get(header, METADATA_KEY);
+    return check_disjoint(spans, span_count, error) && quantized_join_entries(file, metadata, error) &&
+           keep_metadata(file, metadata, error);
 }
 
 bool safetensors_open(TensorFile *file, Error *error) {
@@ -182,7 +193,7 @@ static bool describe_tensor(json_t *header, const Item *item) {
 // The length and the header, padded so that the data is aligned; NULL if memory runs out.
 static char *format_header(TensorWriter *writer, size_t *size) {
     json_t *header = json_object();
-    json_t *metadata = json_object();
+    json_t *metadata = writer->metadata ? json_loads(writer->metadata, 0, NULL) : json_object();
     bool is_whole = header && metadata && quantized_add_metadata(writer, metadata) &&
                     (json_object_size(metadata) == 0 || json_object_set(header, METADATA_KEY, metadata) == 0);
     json_decref(metadata);

@@ -121,6 +121,11 @@ int tensor_writer_add(TensorWriter *writer, const char *name, const TensorType *
     return -1;
 }
 
+bool tensor_writer_copy_metadata(TensorWriter *writer, const TensorFile *file, Error *error) {
+    writer->metadata = file->metadata ? arena_copy_text(&writer->arena, file->metadata) : NULL;
+    return !writer->arena.failed || FAIL_NO_MEMORY(error);
+}
+
 static bool start(TensorWriter *writer, Error *error) {
     if (!writer->has_started)
         writer->has_started = writer->format->start(writer, error);

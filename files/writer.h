@@ -38,6 +38,7 @@ struct TensorWriter {
     const Format *format;
     Output output;
     LIST(Item) items;
+    const char *metadata; // as in a TensorFile
     bool has_started;
 };
 

@@ -6,11 +6,12 @@ import difflib
 from collections.abc import Sequence
 
 from ..errors import BenchError
-from . import cluster, footprint, kernels, planner, scaling, sweep
+from . import cluster, footprint, kernels, planner, quantized, scaling, sweep
 from .case import GROUPS, Case
 
 CASES: list[Case] = [
     *kernels.CASES,
+    *quantized.CASES,
     *cluster.CASES,
     *scaling.CASES,
     *footprint.CASES,

@@ -17,6 +17,7 @@ GROUPS = {
     "products": "Products",
     "attention": "Attention",
     "rowwise": "Norms and activations",
+    "quantized": "Quantized weights",
     "cluster": "Through a cluster",
     "scaling": "Two cores against one",
     "footprint": "Memory and growth",

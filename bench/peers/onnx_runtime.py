@@ -9,7 +9,7 @@ import numpy as np
 
 from ..packages import load
 from ..timing import Contender, calling
-from ..workloads import EPSILON, Array, Attention, Product, Rowwise, Workload
+from ..workloads import EPSILON, Array, Attention, Product, QuantizedProduct, Rowwise, Workload
 
 NAME = "ONNX Runtime"
 _CONTRIBUTED = "com.microsoft"
@@ -135,3 +135,15 @@ def forms(work: Workload) -> list[Contender]:
         return _attention(work)
     assert isinstance(work, Rowwise)
     return _rowwise(work)
+
+
+def int4_forms(work: QuantizedProduct, accuracy_level: int) -> list[Contender]:
+    """MatMulNBits, whose codes are 8 more than the signed ones. At level 4 it quantizes the activations."""
+    blocks = work.weights.scales.shape[1]
+    codes = (work.weights.codes + 8).astype(np.uint8).reshape(work.n, blocks, -1)
+    constants = {"codes": codes[..., 0::2] | codes[..., 1::2] << 4, "scales": work.weights.scales}
+    sizes = {"K": work.k, "N": work.n, "bits": 4, "block_size": work.k // blocks}
+    node = _node(
+        "MatMulNBits", ["x", *constants], domain=_CONTRIBUTED, accuracy_level=accuracy_level, **sizes
+    )
+    return [_form(node, {"x": work.operands()[0]}, {"out": work.new_output()}, constants)]

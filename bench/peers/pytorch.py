@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from ..packages import load
 from ..timing import Contender, calling
-from ..workloads import DTYPES, EPSILON, Array, Attention, Product, Rowwise, Workload
+from ..workloads import DTYPES, EPSILON, Array, Attention, Product, QuantizedProduct, Rowwise, Workload
 
 NAME = "PyTorch"
 Forms = dict[str, Callable[[], Any]]
@@ -90,3 +91,28 @@ def forms(work: Workload) -> list[Contender]:
         assert isinstance(work, Rowwise)
         found = _rowwise(work)
     return [calling(NAME, form, call, lambda x: x.double().numpy()) for form, call in found.items()]
+
+
+def int8_forms(work: QuantizedProduct) -> list[Contender]:
+    """Its product of int8 weights with float activations, in each dtype that it takes."""
+    torch = library()
+    x, codes, scales = map(_tensor, (work.operands()[0], work.weights.codes, work.weights.scales[:, 0]))
+    found = []
+    for dtype in (torch.bfloat16, torch.float16, torch.float32):
+        call = functools.partial(torch._weight_int8pack_mm, x.to(dtype), codes, scales.to(dtype))
+        found.append(calling(NAME, f"_weight_int8pack_mm, {dtype}", call, lambda y: y.double().numpy()))
+    return found
+
+
+def dynamic_int8_forms(work: QuantizedProduct) -> list[Contender]:
+    """Its dynamically quantized linear layer, which quantizes the activations too."""
+    torch = library()
+    x, codes, scales = map(_tensor, (work.operands()[0], work.weights.codes, work.weights.scales[:, 0]))
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # that quantized tensors are deprecated
+        zeros = torch.zeros(work.n, dtype=torch.int64)
+        packed = torch.ops.quantized.linear_prepack(
+            torch._make_per_channel_quantized_tensor(codes, scales.double(), zeros, 0)
+        )
+    call = functools.partial(torch.ops.quantized.linear_dynamic, x, packed, reduce_range=True)
+    return [calling(NAME, "linear_dynamic", call, lambda y: y.double().numpy())]

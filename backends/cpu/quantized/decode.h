@@ -40,6 +40,7 @@ INLINE int64_t decode_vectors(const char *codes, float *out, int64_t position, i
         int64_t bit = position * bits;
         Mask loaded = load_codes(codes + (bit >> 3), LANES * bits < 8 ? bit & 7 : 0, bits, is_signed);
         Vector values = __builtin_convertvector(bits == 1 ? loaded + loaded : loaded, Vector);
+        prefetch_onward(out);
         vector_store(out, (values - zero_point) * scale, LANES);
     }
     return position;

@@ -45,6 +45,22 @@ static void decode_chosen(const Dequantizer *all, const Block *block, const Deco
     }
 }
 
+// Holding values to the limit costs a pass, which few rows need.
+static bool may_pass_limit(const Dequantizer *all, const Decoding *decoding) {
+    const CodedRows *from = &decoding->from;
+    const Kernels *floats = all->launch->kernels;
+    int64_t first = decoding->start / from->block;
+    int64_t blocks = divide_up(decoding->start + decoding->count, from->block) - first;
+    for (int64_t row = 0; row < decoding->rows; row++) {
+        double steps = 1 << from->scheme->bits;
+        if (from->scheme->is_asymmetric)
+            steps += floats->largest_magnitude(floats_of_row(&from->zero_points, row) + first, blocks);
+        if (steps * floats->largest_magnitude(floats_of_row(&from->scales, row) + first, blocks) > all->limit)
+            return true;
+    }
+    return false;
+}
+
 static void dequantize_item(void *context, int64_t item, char *scratch) {
     const Dequantizer *all = context;
     const View *views = all->launch->views;
@@ -53,12 +69,15 @@ static void dequantize_item(void *context, int64_t item, char *scratch) {
     Matrix staged = stage_results(all->launch->kernels, out, block.columns, scratch);
     CodedRows rows = coded_rows(scheme_traits((Scheme)all->given->scheme), all->given->block,
                                 &views[DEQUANTIZE_CODES], &views[DEQUANTIZE_SCALES], block.batch);
-    Decoding decoding = {coded_rows_from(rows, block.row), block.rows,        block.column, block.columns,
-                         (float *)staged.address,          staged.row_stride, all->limit};
-    if (views[DEQUANTIZE_INDICES].dtype == DTYPE_NONE)
+    Decoding decoding = {
+        coded_rows_from(rows, block.row), block.rows,        block.column,           block.columns,
+        (float *)staged.address,          staged.row_stride, .ahead = 2 * block.rows};
+    if (views[DEQUANTIZE_INDICES].dtype == DTYPE_NONE) {
+        decoding.limit = may_pass_limit(all, &decoding) ? all->limit : 0;
         all->kernels->decode(&decoding);
-    else
+    } else {
         decode_chosen(all, &block, &decoding);
+    }
     finish_results(all->launch->kernels, out, staged, block.rows, block.columns);
 }
 

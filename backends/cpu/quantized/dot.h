@@ -10,13 +10,15 @@
 enum {
     DOT_COLUMNS = 4,
     DOT_AHEAD = 1024, // bytes
+    DOT_SCALES_AHEAD = 64,
 };
 
 typedef enum {
-    DOT_WIDENED,  // in f32: int8, of which each span lies in one block
-    DOT_SHIFTED,  // in f32: any symmetric scheme but the binary one
-    DOT_CENTERED, // in f32: any scheme
-    DOT_BYTES,    // in integers
+    DOT_WIDENED,        // in f32: int8, of which each span lies in one block
+    DOT_SIGNED_NIBBLES, // in f32: int4
+    DOT_SHIFTED,        // in f32: any symmetric scheme but the binary one
+    DOT_CENTERED,       // in f32: any scheme
+    DOT_BYTES,          // in integers
     DOT_NIBBLES,
 } DotMethod;
 
@@ -41,9 +43,10 @@ typedef struct {
     const CodedDot *dot;
     int bits;
     int64_t per_word;
-    int64_t span_size; // in scratch, in bytes
-    int64_t bytes;     // of a row's codes
-    int64_t blocks;    // that those lie in
+    int64_t span_size;   // in scratch, in bytes
+    int64_t bytes;       // of a row's codes
+    int64_t blocks;      // that those lie in
+    int64_t inner_bytes; // of the whole spans that are not near the last block
     bool has_one_block_per_span;
     Word flip;        // makes the codes signed, or unsigned for DOT_NIBBLES
     float zero_point; // of such codes, added to that of their block
@@ -104,12 +107,15 @@ typedef struct {
     const float *zero_points[DOT_COLUMNS]; // null in a symmetric scheme
 } DotColumns;
 
-// For each lane, its block's scale or zero point.
-INLINE Vector load_by_block(const DotPlan *plan, const Span *span, const float *values) {
+// For each lane, its block's scale or zero point. `is_blocked` if a span has several, and `is_last` if it may
+// be less than a vector of blocks from the row's end.
+INLINE Vector load_by_block(const DotPlan *plan, const Span *span, const float *values, bool is_blocked,
+                            bool is_last) {
     int64_t first = span->blocks[0];
-    if (plan->has_one_block_per_span)
+    if (!is_blocked)
         return vector_splat(values[first]);
-    return vector_permute(vector_load(values + first, plan->blocks - first), span->blocks - span->blocks[0]);
+    return vector_permute(vector_load(values + first, is_last ? plan->blocks - first : LANES),
+                          span->blocks - span->blocks[0]);
 }
 
 INLINE Vector multiply_widened(const Span *span, const char *codes) {
@@ -136,6 +142,19 @@ INLINE void multiply_shifted(const DotPlan *plan, const Span *span, Words *words
     }
 }
 
+// Sixteen lanes hold the value of every code, and a permutation looks only at the low bits of its indices.
+INLINE Vector multiply_signed_nibbles(const Span *span, Words words) {
+    const Vector values = __builtin_convertvector((Mask)((Words)lane_numbers() << 28) >> 28, Vector);
+    Vector sums = {0};
+    UNROLL
+    for (int i = 0; i < 8; i++) {
+        Vector codes = LANES == 16 ? vector_permute(values, (Mask)(words >> 4 * i))
+                                   : __builtin_convertvector((Mask)(words << (28 - 4 * i)) >> 28, Vector);
+        sums = i == 0 ? codes * span->parts[0] : vector_fma(codes, span->parts[i], sums);
+    }
+    return sums;
+}
+
 INLINE Vector multiply_integers(const Span *span, Words words, DotMethod method) {
     Words low = (Words)span->parts[PART_LOW];
     Mask sums = method == DOT_BYTES ? words_dot(words, low)
@@ -146,7 +165,7 @@ INLINE Vector multiply_integers(const Span *span, Words words, DotMethod method)
 
 // `left` counts the bytes from `at` on.
 INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span *span, int64_t at,
-                     int64_t left, DotMethod method, Vector *totals) {
+                     int64_t left, DotMethod method, bool is_blocked, bool is_last, Vector *totals) {
     Words words[DOT_COLUMNS];
     Vector zero_points[DOT_COLUMNS];
     Vector sums[DOT_COLUMNS];
@@ -154,18 +173,22 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
     for (int i = 0; i < DOT_COLUMNS; i++) {
         const char *codes = columns->codes[i] + at;
         __builtin_prefetch(codes + DOT_AHEAD);
+        if (is_blocked)
+            __builtin_prefetch(columns->scales[i] + span->blocks[0] + DOT_SCALES_AHEAD);
         Vector loaded;
         if (left >= VECTOR_BYTES)
             memcpy(&loaded, codes, sizeof loaded);
         else
             loaded = vector_load_bytes(codes, left);
-        words[i] = (Words)loaded ^ plan->flip;
+        words[i] = method >= DOT_CENTERED ? (Words)loaded ^ plan->flip : (Words)loaded;
         zero_points[i] = vector_splat(plan->zero_point);
         if (method >= DOT_CENTERED && columns->zero_points[0])
-            zero_points[i] += load_by_block(plan, span, columns->zero_points[i]);
+            zero_points[i] += load_by_block(plan, span, columns->zero_points[i], is_blocked, is_last);
         sums[i] = vector_splat(0);
         if (method == DOT_WIDENED)
             sums[i] = multiply_widened(span, left >= VECTOR_BYTES ? codes : (const char *)&loaded);
+        else if (method == DOT_SIGNED_NIBBLES)
+            sums[i] = multiply_signed_nibbles(span, words[i]);
         else if (method >= DOT_BYTES)
             sums[i] = vector_fma(-zero_points[i], span->parts[PART_SUMS],
                                  multiply_integers(span, words[i], method)) *
@@ -175,12 +198,13 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
         multiply_shifted(plan, span, words, method == DOT_CENTERED ? zero_points : NULL, sums);
     UNROLL
     for (int i = 0; i < DOT_COLUMNS; i++)
-        totals[i] = vector_fma(sums[i], load_by_block(plan, span, columns->scales[i]), totals[i]);
+        totals[i] = vector_fma(sums[i], load_by_block(plan, span, columns->scales[i], is_blocked, is_last),
+                               totals[i]);
 }
 
 // The columns of a tile lie far apart, so that each stream of memory runs on from one tile to the next. Past
 // the end the last column is repeated, and the repeats are not stored.
-INLINE void dot_as(const DotPlan *given, DotMethod method) {
+INLINE void dot_as(const DotPlan *given, DotMethod method, bool is_blocked) {
     const DotPlan plan = *given;
     const CodedDot *dot = plan.dot;
     int64_t first_block = dot->start / dot->b.block;
@@ -200,10 +224,12 @@ INLINE void dot_as(const DotPlan *given, DotMethod method) {
         }
         const char *span = dot->scratch;
         int64_t at = 0;
-        for (; at + VECTOR_BYTES <= plan.bytes; at += VECTOR_BYTES, span += plan.span_size)
-            dot_span(&plan, &columns, (const Span *)span, at, VECTOR_BYTES, method, totals);
-        if (at < plan.bytes)
-            dot_span(&plan, &columns, (const Span *)span, at, plan.bytes - at, method, totals);
+        for (; at < plan.inner_bytes; at += VECTOR_BYTES, span += plan.span_size)
+            dot_span(&plan, &columns, (const Span *)span, at, VECTOR_BYTES, method, is_blocked, false,
+                     totals);
+        for (; at < plan.bytes; at += VECTOR_BYTES, span += plan.span_size)
+            dot_span(&plan, &columns, (const Span *)span, at, plan.bytes - at, method, is_blocked, true,
+                     totals);
         float sums[DOT_COLUMNS];
         vectors_sum_each(totals, DOT_COLUMNS, sums);
         for (int64_t i = 0; i < DOT_COLUMNS && tile + i * tiles < dot->columns; i++)
@@ -211,11 +237,20 @@ INLINE void dot_as(const DotPlan *given, DotMethod method) {
     }
 }
 
+INLINE void dot_with(const DotPlan *plan, DotMethod method) {
+    if (plan->has_one_block_per_span)
+        dot_as(plan, method, false);
+    else
+        dot_as(plan, method, true);
+}
+
 static DotMethod choose_dot_method(const DotPlan *plan) {
     if (plan->dot->in_integers)
         return plan->bits == 8 ? DOT_BYTES : DOT_NIBBLES;
     if (plan->dot->b.scheme->is_asymmetric || plan->bits == 1)
         return DOT_CENTERED;
+    if (plan->bits == 4)
+        return DOT_SIGNED_NIBBLES;
     return plan->bits == 8 && plan->has_one_block_per_span ? DOT_WIDENED : DOT_SHIFTED;
 }
 
@@ -230,6 +265,12 @@ static void dot(const CodedDot *given) {
                     .factor = 1};
     plan.span_size = (1 + (given->in_integers ? INTEGER_PARTS : plan.per_word)) * VECTOR_BYTES;
     plan.has_one_block_per_span = plan.blocks == 1 || block % (LANES * plan.per_word) == 0;
+    plan.inner_bytes = plan.bytes / VECTOR_BYTES * VECTOR_BYTES;
+    if (!plan.has_one_block_per_span) {
+        int64_t inner = (given->start / block + plan.blocks - LANES + 1) * block - given->start;
+        plan.inner_bytes = clamp_i64(plan.blocks < LANES ? 0 : inner * plan.bits / 8, 0, plan.inner_bytes) /
+                           VECTOR_BYTES * VECTOR_BYTES;
+    }
     DotMethod method = choose_dot_method(&plan);
     // Flipping a code's top bit moves it by half of its range.
     if ((scheme->lowest < 0) == (method == DOT_NIBBLES)) {
@@ -242,13 +283,15 @@ static void dot(const CodedDot *given) {
     }
     prepare_spans(&plan, method);
     if (method == DOT_WIDENED)
-        dot_as(&plan, DOT_WIDENED);
+        dot_as(&plan, DOT_WIDENED, false);
+    else if (method == DOT_SIGNED_NIBBLES)
+        dot_with(&plan, DOT_SIGNED_NIBBLES);
     else if (method == DOT_SHIFTED)
-        dot_as(&plan, DOT_SHIFTED);
+        dot_with(&plan, DOT_SHIFTED);
     else if (method == DOT_CENTERED)
-        dot_as(&plan, DOT_CENTERED);
+        dot_with(&plan, DOT_CENTERED);
     else if (method == DOT_BYTES)
-        dot_as(&plan, DOT_BYTES);
+        dot_with(&plan, DOT_BYTES);
     else
-        dot_as(&plan, DOT_NIBBLES);
+        dot_with(&plan, DOT_NIBBLES);
 }

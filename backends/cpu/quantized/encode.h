@@ -7,14 +7,10 @@
 // Adding this to a float of at most 2^22 rounds it to a whole number, which the sum's low bits then hold.
 static const float rounder = 0x1.8p23F;
 
-enum {
-    MEASURE_AHEAD = 4096 // bytes
-};
-
 // In a whole vector, or in the lanes that are left with the others set to `rest`. NaN and infinity spoil the
 // poison.
 INLINE Vector load_watched(const float *x, int64_t left, float rest, Vector *poison) {
-    __builtin_prefetch((const char *)x + MEASURE_AHEAD);
+    prefetch_onward(x);
     Vector value = vector_keep(vector_load(x, left), left, rest);
     *poison = (Vector)((Words)*poison | (Words)(value * 0));
     return value;
@@ -23,7 +19,14 @@ INLINE Vector load_watched(const float *x, int64_t left, float rest, Vector *poi
 INLINE void measure_extremes(const float *x, int64_t count, Range *range, Vector *poison) {
     Vector high = load_watched(x, count, x[0], poison);
     Vector negated_low = -high;
-    for (int64_t i = LANES; i < count; i += LANES) {
+    int64_t i = LANES;
+    for (; i + 2 * LANES <= count; i += 2 * LANES) { // in pairs, which halves the chain of maxima
+        Vector first = load_watched(x + i, LANES, 0, poison);
+        Vector second = load_watched(x + i + LANES, LANES, 0, poison);
+        high = vector_max(vector_max(first, second), high);
+        negated_low = vector_max(vector_max(-first, -second), negated_low);
+    }
+    for (; i < count; i += LANES) {
         Vector value = load_watched(x + i, count - i, x[0], poison);
         high = vector_max(value, high);
         negated_low = vector_max(-value, negated_low);

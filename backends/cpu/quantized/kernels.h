@@ -51,6 +51,16 @@ typedef struct {
     void *scratch; // of dot_scratch_size
 } CodedDot;
 
+// out[columns] += a[depth] @ b[depth, start : start + columns]
+typedef struct {
+    const float *a;
+    CodedRows b;
+    int64_t depth;
+    int64_t start; // a multiple of the lanes, as the block is unless the rows have only one
+    int64_t columns;
+    float *out;
+} CodedSum;
+
 enum {
     DOT_ALIGNMENT = 512,
     ENCODE_PADDING = 16,
@@ -68,6 +78,8 @@ typedef struct {
     void (*decode)(const Decoding *decoding);
     // Reads the codes once, where they lie. Needs coded_dot_suits.
     void (*dot)(const CodedDot *dot);
+    // Likewise, for rows that are quantized along the result.
+    void (*accumulate)(const CodedSum *sum);
 } QuantizedKernels;
 
 // The best table that goes with an instruction set on this processor.

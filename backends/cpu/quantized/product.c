@@ -1,13 +1,17 @@
-// Products with a quantized factor. One thread takes each block of the output through the whole depth. A
-// single row meets the codes in registers; more rows meet a few values at a time, decoded into the caches.
+// Products with a quantized factor. One thread takes each block of the output through the whole depth. A few
+// rows meet the codes in registers; more meet some values at a time, decoded into the caches.
 #include "backends/cpu/matmul.h"
 #include "backends/cpu/quantized/kernels.h"
 
 enum {
     DOT_DEPTH = 16384,
     DOT_COLUMNS = 4096,
-    INTEGER_ROWS = 3,         // up to which a pass in integers for each beats one decoding for all
+    INTEGER_ROWS = 4,         // up to which a pass in integers for each beats one decoding for all
+    FLOAT_ROWS = 2,           // likewise in f32
     SHARED_DOT_COLUMNS = 256, // whose codes stay in the cache from one row to the next
+
+    SUM_ROWS = 2,
+    SUM_DEPTH = 64,
 
     SKINNY_ROWS = 16,
     SKINNY_LENGTH = 1024, // of the rows that are decoded together
@@ -88,6 +92,21 @@ static void multiply_in_registers(const Slab *slab) {
                         floats_of_row(&slab->sums, row),
                         slab->values};
         slab->all->kernels->dot(&dot);
+    }
+}
+
+// Each few rows of codes serve all rows of a while they are in the cache. Their sums are gathered apart, so
+// that the rounding errors of a deep product stay small.
+static void accumulate_in_registers(const Slab *slab) {
+    const Kernels *floats = slab->all->floats;
+    for (int64_t row = 0; row < slab->block.rows; row++) {
+        Matrix a = as_reals(floats, matrix_from(slab->a, row, 0), 1, slab->depth, slab->a_scratch);
+        CodedSum sum = {(const float *)a.address, slab->b,     slab->depth, slab->block.column,
+                        slab->block.columns,      slab->values};
+        floats->fill(sum.out, 0, sum.columns);
+        slab->all->kernels->accumulate(&sum);
+        char *sums = matrix_element(&slab->sums, row, 0);
+        floats->map(MAP_ADD, sums, (const void *[3]){sums, sum.out}, sum.columns);
     }
 }
 
@@ -229,11 +248,18 @@ static int64_t even_columns(const int64_t *dims, int64_t most, int64_t unit, int
 static int64_t choose_method(QuantizedProduct *all, int64_t second_cache) {
     int64_t rows = all->views[MATMUL_A].dims[2];
     int64_t depth = all->views[MATMUL_A].dims[3];
-    if (all->given->transposed && rows <= (all->in_integers ? INTEGER_ROWS : 1) &&
+    if (all->given->transposed && rows <= (all->in_integers ? INTEGER_ROWS : FLOAT_ROWS) &&
         coded_dot_suits(all->scheme, all->given->block, depth)) {
         all->method = multiply_in_registers;
         all->depth_step = DOT_DEPTH;
         return rows == 1 ? DOT_COLUMNS : SHARED_DOT_COLUMNS;
+    }
+    int64_t block = all->given->block;
+    if (!all->given->transposed && rows <= SUM_ROWS &&
+        (block >= all->views[MATMUL_OUT].dims[3] || block % all->floats->lanes == 0)) {
+        all->method = accumulate_in_registers;
+        all->depth_step = SUM_DEPTH;
+        return DOT_COLUMNS;
     }
     if (rows > SKINNY_ROWS) {
         all->method = multiply_decoded_tiles;

@@ -2,8 +2,9 @@
 // KERNELS.
 #pragma once
 
+#include "backends/cpu/quantized/accumulate.h"
 #include "backends/cpu/quantized/decode.h"
 #include "backends/cpu/quantized/dot.h"
 #include "backends/cpu/quantized/encode.h"
 
-const QuantizedKernels KERNELS = {measure, fit, encode, decode, dot};
+const QuantizedKernels KERNELS = {measure, fit, encode, decode, dot, accumulate};
