@@ -198,7 +198,7 @@ static void lower(const Task *task, Emitter *emitter) {
         Operand *mask = &kernel.operands[ATTENTION_MASK];
         *mask = task->inputs[MASK];
         if (mask->dtype == DTYPE_F64 && dtype != DTYPE_F64)
-            *mask = emit_converted(emitter, mask, DTYPE_F32);
+            *mask = emit_cast(emitter, mask, DTYPE_F32);
         layout_broadcast(&mask->layout, &task->box.shape);
     }
     emitter->kernel(emitter, &kernel);

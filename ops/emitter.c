@@ -32,10 +32,21 @@ Operand emit_converted(Emitter *emitter, const Operand *x, DType dtype) {
     return copy;
 }
 
+Operand emit_cast(Emitter *emitter, const Operand *x, DType dtype) {
+    Operand distinct = *x;
+    for (int axis = 0; axis < x->layout.shape.rank; axis++) {
+        if (x->layout.strides[axis] == 0 && x->layout.shape.dims[axis] > 1)
+            layout_narrow(&distinct.layout, axis, 0, 1);
+    }
+    Operand cast = emit_converted(emitter, &distinct, dtype);
+    layout_broadcast(&cast.layout, &x->layout.shape);
+    return cast;
+}
+
 Operand emit_as_float(Emitter *emitter, const Operand *x, DType dtype) {
     if (!operand_is_present(x) || dtype_is_float(x->dtype))
         return *x;
-    return emit_converted(emitter, x, dtype);
+    return emit_cast(emitter, x, dtype);
 }
 
 void emit_sum_of_parts(Emitter *emitter, const Operand *out, const Operand *parts, const Operand *addend) {

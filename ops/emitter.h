@@ -23,6 +23,9 @@ void emit_along_axis(Emitter *emitter, Kernel *kernel, int axis);
 // A dense copy in another dtype, or in the same.
 Operand emit_converted(Emitter *emitter, const Operand *x, DType dtype);
 
+// A copy in that dtype which stays broadcast where `x` is.
+Operand emit_cast(Emitter *emitter, const Operand *x, DType dtype);
+
 // The operand itself if it is absent or a float, else a copy in `dtype`.
 Operand emit_as_float(Emitter *emitter, const Operand *x, DType dtype);
 

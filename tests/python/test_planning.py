@@ -153,6 +153,16 @@ def test_a_cache_outgrows_its_worker(cramped, heads, durable, kib):
     assert_same(cramped.run(keys[:, ::-1]), k[:, ::-1])
 
 
+def test_a_broadcast_operand_is_converted_without_being_expanded(cramped):
+    q, k, v = normal(3, 32, 192, 2)
+    mask = wide(normal(1, 192))
+    got = cramped.run(plait.attention(q, k, v, mask=plait.broadcast_to(mask, (32, 192, 192))))
+    assert_close(got, oracle.attention(q, k, v, mask=mask))
+    counts, x = np.arange(96 * 96).reshape(96, 96) % 7, normal(128, 96, 1)
+    got = cramped.run(plait.broadcast_to(counts, (128, 96, 96)) @ x)
+    assert_close(got, oracle.matmul(counts, x))
+
+
 def test_explain_gives_the_upload_and_a_runner_up_of_a_small_op(pair):
     first_op = pair.explain(plait.matmul(normal(8, 16), normal(16, 8))).split("total:")[0]
     assert "whole on worker" in first_op
