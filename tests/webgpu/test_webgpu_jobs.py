@@ -6,7 +6,8 @@ import numpy as np
 import oracle
 import pytest
 from conftest import start, stop
-from oracle import BF16, DTYPES, F16, F32, F64, assert_close, assert_same
+from oracle import BF16, DTYPES, F16, F32, F64, assert_close, assert_same, wide
+from quantizing import SCHEMES, step
 from recipes import RECIPES
 from support import (
     ATTENTION_SPLITS,
@@ -114,6 +115,25 @@ def test_a_team_shares_a_transformer_block(team, split):
     x = normal(11, 48)
     got = run_on_both(team, transformer_block(plait, x, residents, 6, split))
     assert_close(got, transformer_block(oracle, x, weights, 6))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_team_shares_quantized_weights(team, scheme):
+    table, x, rows = normal(45, 200), normal(3, 200), np.array([44, 0, -7])
+    weights = team.keep(
+        plait.quantize(plait.matmul(table, np.eye(200, dtype=F32), split="m"), scheme, block=32)
+    )
+    values = team.run(plait.dequantize(weights))
+    if scheme == "binary":
+        assert_same(values > 0, table >= 0)
+    else:
+        assert (
+            abs(wide(values) - table) <= step(table, scheme=scheme, block=32, axis=-1) / 2 + 2.0**-18
+        ).all()
+    expected, allowed = oracle.matmul(x, values.T), matmul_slack(x, values.T, F32)
+    for split in ("n", "k"):
+        assert_close(run_on_both(team, plait.matmul(x, weights.T, split=split)), expected, allowed)
+    assert_same(team.run(plait.take(weights, rows)), values[rows])
 
 
 def test_the_slower_worker_gets_the_smaller_share(private_cluster):
