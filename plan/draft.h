@@ -33,6 +33,7 @@ typedef struct {
     bool is_frugal;
     int width; // the first this many of `members` may compute
     const int *members;
+    int member_count;        // the workers that are able to take part in this job
     bool *computes;          // by worker
     Error *error;            // set once if the job cannot be planned
     double *placed_bytes;    // by worker: in new pieces of residents, which stay

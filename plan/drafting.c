@@ -189,18 +189,34 @@ static void write_draft(Draft *draft) {
     explain_totals(draft);
 }
 
-// The workers, fastest first.
-static int *rank_workers(Arena *arena, const ClusterProfile *cluster) {
-    int *order = ARENA_NEW(arena, int, cluster->count);
-    for (int worker = 0; order && worker < cluster->count; worker++) {
-        double speed = cluster->workers[worker].operations_per_second[DTYPE_F32];
-        int place = worker;
-        for (; place > 0 && cluster->workers[order[place - 1]].operations_per_second[DTYPE_F32] < speed;
-             place--)
+// If no worker has f64, the first kernel that needs it is refused by name; a job may only move it.
+static bool needs_workers_with_f64(const Draft *draft) {
+    bool is_offered = false;
+    for (int worker = 0; worker < draft->cluster->count; worker++)
+        is_offered |= !draft->cluster->workers[worker].lacks_f64;
+    for (int value = 0; is_offered && value < draft->graph->values.count; value++) {
+        if (draft_value(draft, value)->type.dtype == DTYPE_F64)
+            return true;
+    }
+    return false;
+}
+
+// The workers that are able to take part, fastest first.
+static void choose_members(Draft *draft) {
+    const WorkerProfile *workers = draft->cluster->workers;
+    bool needs_f64 = needs_workers_with_f64(draft);
+    int *order = ARENA_NEW(&draft->state, int, draft->cluster->count);
+    for (int worker = 0; order && worker < draft->cluster->count; worker++) {
+        if (needs_f64 && workers[worker].lacks_f64)
+            continue;
+        double speed = workers[worker].operations_per_second[DTYPE_F32];
+        int place = draft->member_count++;
+        for (; place > 0 && workers[order[place - 1]].operations_per_second[DTYPE_F32] < speed; place--)
             order[place] = order[place - 1];
         order[place] = worker;
     }
-    return order;
+    draft->members = order;
+    draft->width = (int)clamp_i64(draft->member_count, 1, draft->width);
 }
 
 Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error *error) {
@@ -238,7 +254,7 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
     draft.computes = ARENA_NEW(&draft.state, bool, plan->worker_count);
     draft.placed_bytes = ARENA_NEW(&draft.state, double, plan->worker_count);
     draft.bytes_by_worker = ARENA_NEW(&draft.state, double, plan->worker_count);
-    draft.members = rank_workers(&draft.state, request->cluster);
+    choose_members(&draft);
     if (!draft_failed(&draft))
         write_draft(&draft);
     bool failed = draft_failed(&draft);

@@ -10,6 +10,7 @@ typedef struct {
     double bytes_per_second;                   // through its memory
     double launch_seconds;                     // for the smallest kernel
     int64_t memory_free;                       // what its budget leaves for the job
+    bool lacks_f64; // then it is left out of jobs that have any, unless all workers are like it
 } WorkerProfile;
 
 typedef struct {

@@ -6,7 +6,7 @@
 #include "plan/cuts.h"
 
 int shards_width(const Draft *draft, const Node *node) {
-    return node->forced_split ? draft->cluster->count : draft->width;
+    return node->forced_split ? draft->member_count : draft->width;
 }
 
 static void add_cuts(Draft *draft, const Node *node, const Box *box, int label, const int *workers,
@@ -128,7 +128,7 @@ static NeedList shards_following(Draft *draft, const Node *node, int label, cons
     return shards;
 }
 
-NeedList shards_of_choice(Draft *draft, const Node *node, const Choice *choice) {
+static NeedList shards_as_chosen(Draft *draft, const Node *node, const Choice *choice) {
     if (choice->kind == CHOICE_OPEN)
         return (NeedList){0};
     if (choice->kind == CHOICE_BALANCED)
@@ -144,6 +144,24 @@ NeedList shards_of_choice(Draft *draft, const Node *node, const Choice *choice) 
         Need shard = {choice->kind == CHOICE_SINGLE ? choice->worker : draft->members[i],
                       box_whole(&node->space)};
         LIST_APPEND(&draft->scratch, &shards, shard);
+    }
+    return shards;
+}
+
+static bool is_member(const Draft *draft, int worker) {
+    for (int i = 0; i < draft->member_count; i++) {
+        if (draft->members[i] == worker)
+            return true;
+    }
+    return false;
+}
+
+// An input may lie on a worker that is left out of this job.
+NeedList shards_of_choice(Draft *draft, const Node *node, const Choice *choice) {
+    NeedList shards = shards_as_chosen(draft, node, choice);
+    for (int i = 0; draft->member_count < draft->cluster->count && i < shards.count; i++) {
+        if (!is_member(draft, shards.items[i].worker))
+            return (NeedList){0};
     }
     return shards;
 }

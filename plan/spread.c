@@ -39,7 +39,7 @@ static double weight_of(const Draft *draft, int worker) {
 
 NeedList spread_box(Draft *draft, const Box *box, int growing_axis) {
     NeedList slabs = {0};
-    int workers = draft->cluster->count;
+    int workers = draft->member_count;
     if (!draft->is_frugal || box->shape.rank == 0) {
         Need whole = {draft->members[0], *box};
         LIST_APPEND(&draft->scratch, &slabs, whole);

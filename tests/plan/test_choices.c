@@ -269,6 +269,40 @@ static void resident_data_does_not_move_over_noise(void **state) {
     check_and_close(&scene, plan);
 }
 
+static bool uses_f64(const Program *program) {
+    for (int i = 0; i < program->steps.count; i++) {
+        const Step *step = &program->steps.items[i];
+        for (int operand = 0; step->kind == STEP_KERNEL && operand < KERNEL_MAX_OPERANDS; operand++) {
+            if (step->kernel->operands[operand].dtype == DTYPE_F64)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void f64_stays_off_a_worker_that_lacks_it(void **state) {
+    (void)state;
+    const Setting splits[] = {split("m"), split("n"), split("k")};
+    for (int forced = 0; forced <= 3; forced++) {
+        Scene scene;
+        scene_open(&scene, 3, 4);
+        scene.workers[0].lacks_f64 = true;
+        scene.workers[0].operations_per_second[DTYPE_F32] *= 100;
+        int narrow = scene_input(&scene, &(TensorType){DTYPE_F32, {2, {12, 10}}}, true);
+        place_range(&scene, narrow, 0, 0, 0, 9);
+        place_range(&scene, narrow, 1, 0, 9, 12);
+        int wide = matrix(&scene, 10, 8, false);
+        scene_output(&scene,
+                     scene_node(&scene, "matmul", narrow, wide, -1, forced < 3 ? &splits[forced] : NULL),
+                     true);
+        Plan *plan = scene_plan(&scene, NULL);
+        assert_false(uses_f64(&plan->programs[0]));
+        assert_true(uses_f64(&plan->programs[1]));
+        assert_int_equal(plan->computing_workers, forced < 3 ? 2 : 1);
+        check_and_close(&scene, plan);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mismatched_cuts_are_realigned),
@@ -277,6 +311,7 @@ int main(void) {
         cmocka_unit_test(an_mlp_takes_one_reduction),
         cmocka_unit_test(seven_heads_stay_sharded_on_two_workers),
         cmocka_unit_test(a_faster_worker_gets_more),
+        cmocka_unit_test(f64_stays_off_a_worker_that_lacks_it),
         cmocka_unit_test(buffers_are_reused_along_a_chain),
         cmocka_unit_test(what_fits_only_sharded_is_sharded_or_refused),
         cmocka_unit_test(a_piece_is_capped_by_its_workers_memory),
