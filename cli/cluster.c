@@ -27,7 +27,7 @@ const Option *cluster_option_given(const Arguments *arguments) {
 
 bool cluster_options_read(const Arguments *arguments, Launcher *launcher, ClusterOptions *options,
                           Error *error) {
-    *options = (ClusterOptions){.coordinator = {.listen = "tcp://127.0.0.1:0"},
+    *options = (ClusterOptions){.coordinator = {.listen = "tcp://127.0.0.1:0", .settings = default_settings},
                                 .workers = (int)arguments_number(arguments, "workers", -1),
                                 .launcher = launcher};
     if (!worker_setup_read(arguments, &options->worker, error))

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "cli/stop.h"
@@ -13,7 +14,7 @@ const Option listing_options[] = {{"json", OPTION_FLAG, NULL, "print JSON instea
 
 const Option connect_options[] = {
     {"connect", OPTION_TEXT, "ADDRESS", "the coordinator, such as tcp://host:7440; or set PLAIT_ADDRESS"},
-    {"key", OPTION_UNSUPPORTED, "FILE", "this version has no keys or encryption"},
+    {"key", OPTION_TEXT, "FILE", "a key from 'plait keygen', if the coordinator has keys; or set PLAIT_KEY"},
     {0},
 };
 
@@ -27,19 +28,34 @@ const char *command_address(const Arguments *arguments) {
     return address ? address : DEFAULT_ADDRESS;
 }
 
+const char *command_key_path(const Arguments *arguments) {
+    const char *variable = getenv("PLAIT_KEY");
+    return arguments_text(arguments, "key", variable && *variable ? variable : NULL);
+}
+
+void command_allow_list(const Arguments *arguments, const char *key_path, char path[PATH_MAX]) {
+    const char *given = arguments_text(arguments, "allow", NULL);
+    snprintf(path, PATH_MAX, "%s%s", given ? given : key_path, given ? "" : ".allow");
+}
+
 bool command_catch_signals(Error *error) {
     return stop_catch_signals(error) && stop_enforce(stuck_seconds, STATUS_FAILED, error);
 }
 
-Session *command_open_session(const char *address, Error *error) {
-    return session_open(&(SessionOptions){.address = address, .interrupt = stop_wakeup()}, error);
+Session *command_open_session(const char *address, const Arguments *arguments, Error *error) {
+    SessionOptions options = {.address = address,
+                              .interrupt = stop_wakeup(),
+                              .key = arguments ? command_key_path(arguments) : NULL,
+                              .is_private = !arguments};
+    return session_open(&options, error);
 }
 
 ExitStatus command_with_session(const Arguments *arguments, SessionAction act) {
     Error error;
     Arena arena = {0};
-    Session *session =
-        command_catch_signals(&error) ? command_open_session(command_address(arguments), &error) : NULL;
+    Session *session = command_catch_signals(&error)
+                           ? command_open_session(command_address(arguments), arguments, &error)
+                           : NULL;
     bool done = session && act(session, arguments, &arena, &error);
     session_close(session);
     arena_release(&arena);

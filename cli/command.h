@@ -1,6 +1,8 @@
 // What a subcommand is, and what they all share.
 #pragma once
 
+#include <limits.h>
+
 #include "cli/launcher.h"
 #include "cli/options.h"
 #include "client/session.h"
@@ -32,7 +34,7 @@ typedef struct Command {
 
 extern const Command run_command, explain_command, serve_command, worker_command, status_command,
     devices_command, put_command, get_command, ls_command, rm_command, quantize_command, tune_command,
-    bench_command;
+    keygen_command, bench_command;
 
 // --connect and --key.
 extern const Option connect_options[];
@@ -43,14 +45,20 @@ const char *command_named_address(const Arguments *arguments);
 // The same, else the default address.
 const char *command_address(const Arguments *arguments);
 
+// From --key, else PLAIT_KEY, else NULL.
+const char *command_key_path(const Arguments *arguments);
+
+// From --allow, else beside the coordinator's key.
+void command_allow_list(const Arguments *arguments, const char *key_path, char path[PATH_MAX]);
+
 // --json, for listings.
 extern const Option listing_options[];
 
 // Makes signals interrupt the session's waits, so that the command can clean up.
 MUST_CHECK bool command_catch_signals(Error *error);
 
-// Comes after command_catch_signals.
-MUST_CHECK Session *command_open_session(const char *address, Error *error);
+// Comes after command_catch_signals. `arguments` give the key, and are NULL for a private cluster.
+MUST_CHECK Session *command_open_session(const char *address, const Arguments *arguments, Error *error);
 
 // Connects to the command's address and calls `act`. Reports a failure of either.
 typedef bool (*SessionAction)(Session *session, const Arguments *arguments, Arena *arena, Error *error);

@@ -19,6 +19,8 @@ static bool choose_cluster(Errand *errand, const char **address, Error *error) {
     if (arguments_find(arguments, "connect"))
         return FAIL(error, ERROR_INVALID,
                     "--connect cannot apply under a launcher: its ranks are the workers");
+    if (arguments_find(arguments, "key"))
+        return FAIL(error, ERROR_INVALID, "--key needs --connect: a private cluster has no keys");
     if (arguments_find(arguments, "keep") && !errand->is_explained)
         return FAIL(error, ERROR_INVALID, "--keep needs --connect: a private cluster ends with this command");
     if (arguments_number(arguments, "workers", 1) == 0)
@@ -42,7 +44,7 @@ ExitStatus errand_connect(Errand *errand) {
         return command_misuse(&error);
     if (!command_catch_signals(&error))
         return command_fail(&error);
-    errand->job.session = address ? command_open_session(address, &error) : NULL;
+    errand->job.session = address ? command_open_session(address, errand->arguments, &error) : NULL;
     return !address || errand->job.session ? STATUS_DONE : command_fail(&error);
 }
 
@@ -71,7 +73,7 @@ typedef struct {
 static ExitStatus visit_private_cluster(const char *address, void *context) {
     const Visit *visit = context;
     Error error;
-    Session *session = command_open_session(address, &error);
+    Session *session = command_open_session(address, NULL, &error);
     bool done = session && visit->act(session, visit->context, &error);
     session_close(session);
     return done ? STATUS_DONE : command_fail(&error);

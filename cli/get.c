@@ -30,7 +30,7 @@ static ExitStatus download(const Arguments *arguments, Arena *arena, Destination
         return command_misuse(&error);
     if (!command_catch_signals(&error) || !destinations_open(destinations, &job, arena, &error))
         return command_fail(&error);
-    Session *session = command_open_session(command_address(arguments), &error);
+    Session *session = command_open_session(command_address(arguments), arguments, &error);
     const char *label = count == 1 ? arguments->operands.items[0] : "tensors";
     Call *call = session ? submit_and_wait(session, (Submission){.job = &job, .sinks = destinations->sinks},
                                            arguments_find(arguments, "quiet") ? NULL : label, &error)

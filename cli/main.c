@@ -1,6 +1,5 @@
 // The plait executable: finds the subcommand, parses its options, and prints help.
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "cli/command.h"
@@ -9,9 +8,9 @@
 #include "core/numbers.h"
 
 static const Command *const commands[] = {
-    &run_command,      &explain_command, &serve_command, &worker_command, &status_command,
-    &devices_command,  &put_command,     &get_command,   &ls_command,     &rm_command,
-    &quantize_command, &tune_command,    &bench_command};
+    &run_command,     &explain_command,  &serve_command, &worker_command, &status_command,
+    &devices_command, &put_command,      &get_command,   &ls_command,     &rm_command,
+    &keygen_command,  &quantize_command, &tune_command,  &bench_command};
 
 static const Option help_options[] = {{"help", OPTION_FLAG, NULL, "show this help", 'h'}, {0}};
 
@@ -58,10 +57,6 @@ static const Command *find_command(const char *name, Error *error) {
 }
 
 static bool check_usage(const Command *command, const Arguments *arguments, Error *error) {
-    const char *key = getenv("PLAIT_KEY");
-    if (key && *key)
-        return FAIL(error, ERROR_UNSUPPORTED,
-                    "PLAIT_KEY is not supported: this version has no keys or encryption");
     if (arguments->operands.count < command->least_operands)
         return FAIL(error, ERROR_INVALID, "an operand is missing; usage: plait %s %s", command->name,
                     command->usage);

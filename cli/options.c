@@ -3,13 +3,14 @@
 #include <assert.h>
 #include <ctype.h>
 #include <limits.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "cli/spelling.h"
-#include "core/shape.h"
+#include "core/text.h"
+
+static const double longest_seconds = 1e9;
 
 void arguments_add_table(Arguments *arguments, const Option *table) {
     int count = 0;
@@ -46,8 +47,7 @@ static const Option *find_option(const Arguments *arguments, const char *word, s
             if (!found && names_option(option, word, length))
                 found = option;
             lacks_dash |= word[1] != '-' && length > 2 && strcmp(spelling.typed, option->name) == 0;
-            if (option->type != OPTION_UNSUPPORTED)
-                spelling_consider(&spelling, option->name);
+            spelling_consider(&spelling, option->name);
         }
     }
     if (found && !lacks_dash)
@@ -67,26 +67,24 @@ static bool read_count(GivenOption *given, Error *error) {
 }
 
 static bool read_bytes(GivenOption *given, Error *error) {
-    static const char units[] = "KMGT";
+    return bytes_parse(given->text, &given->number) ||
+           FAIL(error, ERROR_INVALID, "--%s takes a size such as 512M or 2G, or bytes, not '%s'",
+                given->option->name, given->text);
+}
+
+static bool read_seconds(GivenOption *given, Error *error) {
     char *end = NULL;
-    double amount = strtod(given->text, &end);
-    const char *unit = *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
-    if (unit) {
-        amount = ldexp(amount, 10 * (int)(unit - units + 1));
-        end += end[1] == 'i' ? 2 : 1;
-    }
-    end += *end == 'B' || *end == 'b';
-    if (*end || !(amount >= 1 && amount <= (double)TENSOR_MAX_BYTES))
-        return FAIL(error, ERROR_INVALID, "--%s takes a size such as 512M or 2G, or bytes, not '%s'",
-                    given->option->name, given->text);
-    given->number = (int64_t)amount;
+    given->seconds = strtod(given->text, &end);
+    if (end == given->text || *end || !(given->seconds > 0 && given->seconds >= given->option->least) ||
+        given->seconds > longest_seconds)
+        return FAIL(error, ERROR_INVALID, "--%s takes a number of seconds %s %d, not '%s'",
+                    given->option->name, given->option->least ? "from" : "above", given->option->least,
+                    given->text);
     return true;
 }
 
 static bool check_value(const Arguments *arguments, GivenOption *given, Error *error) {
     const Option *option = given->option;
-    if (option->type == OPTION_UNSUPPORTED)
-        return FAIL(error, ERROR_UNSUPPORTED, "--%s is not supported: %s", option->name, option->help);
     if (option->type != OPTION_TEXTS && arguments_find(arguments, option->name))
         return FAIL(error, ERROR_INVALID, "--%s is given twice", option->name);
     if (option->type == OPTION_FLAG)
@@ -96,6 +94,8 @@ static bool check_value(const Arguments *arguments, GivenOption *given, Error *e
                     option->value);
     if (option->type == OPTION_COUNT)
         return read_count(given, error);
+    if (option->type == OPTION_SECONDS)
+        return read_seconds(given, error);
     return option->type != OPTION_BYTES || read_bytes(given, error);
 }
 
@@ -187,6 +187,11 @@ int64_t arguments_number(const Arguments *arguments, const char *name, int64_t f
     return given ? given->number : fallback;
 }
 
+double arguments_seconds(const Arguments *arguments, const char *name, double fallback) {
+    const GivenOption *given = arguments_find(arguments, name);
+    return given ? given->seconds : fallback;
+}
+
 static void print_option(const Option *option) {
     enum {
         HELP_COLUMN = 26
@@ -206,9 +211,7 @@ static void print_option(const Option *option) {
 
 void arguments_print_options(const Arguments *arguments) {
     for (const Option *const *table = arguments->tables; *table; table++) {
-        for (const Option *option = *table; option->name; option++) {
-            if (option->type != OPTION_UNSUPPORTED)
-                print_option(option);
-        }
+        for (const Option *option = *table; option->name; option++)
+            print_option(option);
     }
 }

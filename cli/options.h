@@ -12,7 +12,7 @@ typedef enum {
     OPTION_OPTIONAL_TEXT, // stands alone, or takes a value after "="
     OPTION_COUNT,         // a whole number from `least` to INT_MAX
     OPTION_BYTES,         // a positive size, perhaps with a unit: 512M, 1.5G
-    OPTION_UNSUPPORTED,   // refused with its `help` as the reason, and not listed
+    OPTION_SECONDS,       // a positive number, from `least`
 } OptionType;
 
 typedef struct {
@@ -28,6 +28,7 @@ typedef struct {
     const Option *option;
     const char *text; // NULL if it has no value
     int64_t number;   // of a count or a size
+    double seconds;
 } GivenOption;
 
 enum {
@@ -64,6 +65,7 @@ const char *arguments_nth_text(const Arguments *arguments, const char *name, int
 
 const char *arguments_text(const Arguments *arguments, const char *name, const char *fallback);
 int64_t arguments_number(const Arguments *arguments, const char *name, int64_t fallback);
+double arguments_seconds(const Arguments *arguments, const char *name, double fallback);
 
 // Lists the options of all tables on standard output.
 void arguments_print_options(const Arguments *arguments);

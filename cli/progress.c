@@ -50,6 +50,8 @@ Call *submit_and_wait(Session *session, Submission submission, const char *label
         submission.context = &meter;
     }
     Call *call = session_submit(session, &submission, error);
+    if (call)
+        call_keep_arguments(call);
     if (call && !call_wait(call, -1, error)) {
         if (!call_has_ended(call))
             call_cancel(call);

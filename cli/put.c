@@ -143,8 +143,9 @@ static ExitStatus send_all(Batch *batch) {
     }
     if (!check_names(batch, &error))
         return command_misuse(&error);
-    Session *session =
-        command_catch_signals(&error) ? command_open_session(command_address(arguments), &error) : NULL;
+    Session *session = command_catch_signals(&error)
+                           ? command_open_session(command_address(arguments), arguments, &error)
+                           : NULL;
     bool done = session != NULL;
     for (int i = 0; done && i < batch->uploads.count; i++)
         done = send_one(session, batch, &batch->uploads.items[i], &error);

@@ -12,6 +12,7 @@
 static const Option options[] = {
     {"output", OPTION_TEXTS, "FILE", "one for each output, or one .npz or .safetensors for all", 'o'},
     {"keep", OPTION_TEXTS, "NAME", "keep an output as a resident tensor"},
+    {"deadline", OPTION_SECONDS, "SECONDS", "fail the job if it has not ended by then"},
     {"json", OPTION_FLAG, NULL, "print the job's report as JSON"},
     {"quiet", OPTION_FLAG, NULL, "print no progress and no summary", 'q'},
     {0},
@@ -55,6 +56,7 @@ static bool submit(Session *session, void *context, Error *error) {
     bool is_quiet = arguments_find(arguments, "quiet") != NULL;
     Submission submission = {
         .job = job->message, .arguments = job->arguments.items, .sinks = run->destinations.sinks};
+    session_set_deadline(session, arguments_seconds(arguments, "deadline", 0));
     Call *call = submit_and_wait(session, submission, is_quiet ? NULL : "tensors", error);
     const Plait__Result *result = call ? call_result(call) : NULL;
     bool done = result && destinations_commit(&run->destinations, result, error);

@@ -17,6 +17,8 @@ static const double owner_check_seconds = 0.1;
 static struct {
     Wakeup requested;
     Wakeup demanded; // the request came from outside
+    Wakeup draining;
+    double drain_seconds;
     pid_t owner;
     double grace_seconds;
     int status;
@@ -110,6 +112,31 @@ bool stop_with_owner(pid_t owner, Error *error) {
         return FAIL(error, ERROR_NOT_FOUND, "the owner, process %d, is not running", (int)owner);
     stop.owner = owner;
     return start_detached(watch_owner, error);
+}
+
+static void handle_drain_signal(int number) {
+    (void)number;
+    int saved = errno;
+    wakeup_ring(&stop.draining);
+    errno = saved;
+}
+
+static void *limit_draining(void *unused) {
+    while (!wakeup_wait(&stop.draining, 3600))
+        continue;
+    double deadline = clock_seconds() + stop.drain_seconds;
+    while (clock_seconds() < deadline)
+        clock_sleep(0.05);
+    demand();
+    return unused;
+}
+
+const Wakeup *stop_after_draining(double seconds, Error *error) {
+    stop.drain_seconds = seconds;
+    if (!wakeup_open(&stop.draining, error) || !start_detached(limit_draining, error))
+        return NULL;
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = handle_drain_signal, .sa_flags = SA_RESTART}, NULL);
+    return &stop.draining;
 }
 
 static void *enforce(void *unused) {

@@ -20,5 +20,8 @@ const Wakeup *stop_wakeup(void);
 // Requests a stop when that process ends. Fails if there is none.
 MUST_CHECK bool stop_with_owner(pid_t owner, Error *error);
 
+// From now on SIGTERM only rings the result, and requests a stop that many seconds later.
+MUST_CHECK const Wakeup *stop_after_draining(double seconds, Error *error);
+
 // Ends the process that long after a signal or the owner's death, for when its main thread cannot be told.
 MUST_CHECK bool stop_enforce(double grace_seconds, int status, Error *error);

@@ -8,13 +8,13 @@ enum {
     RESTART_ATTEMPTS = 4
 };
 static const double start_limit_seconds = 300; // eight GPUs on a cold machine can take a minute
+static const double departure_limit_seconds = 10;
 static const double starting_check_seconds = 0.005;
 static const double running_check_seconds = 0.1;
 static const double first_pause_seconds = 0.2; // doubles with each attempt that fails
 
 // True when they are ready, or a stop is requested.
 static bool start(Ranks *ranks, const Coordinator *coordinator, Error *error) {
-
     if (!ranks_start(ranks, error))
         return false;
     double deadline = clock_seconds() + start_limit_seconds;
@@ -40,11 +40,20 @@ static bool watch(Ranks *ranks, const Coordinator *coordinator, Error *error) {
     return true;
 }
 
+// The ranks of an mpirun that was killed live on for a moment, and must not be taken for the new ones.
+static void await_departure(const Coordinator *coordinator) {
+    double deadline = clock_seconds() + departure_limit_seconds;
+    while (coordinator_ready_workers(coordinator) > 0 && clock_seconds() < deadline) {
+        if (stop_wait(starting_check_seconds))
+            return;
+    }
+}
+
 static bool restart(Ranks *ranks, const Coordinator *coordinator, Error *error) {
     for (int attempt = 0; attempt < RESTART_ATTEMPTS; attempt++) {
         log_line(LOG_WARNING, "starting the workers again: %s", error->message);
         ranks_end(ranks, 0);
-        // The pause also lets the coordinator see the old ones go.
+        await_departure(coordinator);
         if (stop_wait(first_pause_seconds * (1 << attempt)) || start(ranks, coordinator, error))
             return true;
     }

@@ -7,7 +7,9 @@
 
 enum {
     // Outputs arrive this many chunks ahead, and more are asked for when half of them are in.
-    RECEIVE_WINDOW = 8
+    RECEIVE_WINDOW = 8,
+    // A request that breaks every connection must not go on for ever.
+    RESEND_LIMIT = 8,
 };
 
 // Copies between a run of an array's elements, in row-major order, and packed bytes.
@@ -96,8 +98,81 @@ static bool gather_sinks(Call *call, const Submission *submission, Error *error)
     return !call->arena.failed || FAIL_NO_MEMORY(error);
 }
 
-bool call_start(Call *call, Connection *connection, const Submission *submission, Error *error) {
+static void send_with_origin(const Call *call, Connection *connection, Plait__Request request,
+                             Plait__Origin origin) {
+    if (request.body_case == PLAIT__REQUEST__BODY_RUN || request.body_case == PLAIT__REQUEST__BODY_DELETE)
+        request.origin = &origin;
+    connection_send(connection, call->id, &request, NULL);
+}
+
+bool call_send(Call *call, Connection *connection, Plait__Request *request, const Plait__Origin *origin,
+               Error *error) {
+    // ZeroMQ would just drop the connection.
+    int64_t size = (int64_t)plait__request__get_packed_size(request);
+    if (size > FRAME_LIMIT - INLINE_BYTES)
+        return FAIL(error, ERROR_INVALID, "the message has %s, which is too much for one",
+                    bytes_text(size).chars);
+    if (connection->patience > 0) {
+        call->request = wire_copy(&call->arena, &request->base);
+        if (!call->request)
+            return FAIL_NO_MEMORY(error);
+    }
+    send_with_origin(call, connection, *request, *origin);
+    return true;
+}
+
+static bool outputs_are_own(const Call *call) {
+    for (int i = 0; i < call->outputs.count; i++) {
+        if (!call->outputs.items[i].owned)
+            return false;
+    }
+    return true;
+}
+
+// Outputs that have begun to arrive in the caller's memory may have overwritten an argument.
+static bool can_send_arguments(const Call *call) {
+    if (call->was_cancelled)
+        return false;
+    if (call->arguments.count == 0 || call->state == CALL_SENDING)
+        return true;
+    return call->keeps_arguments && !call->is_orphan &&
+           (call->state != CALL_RECEIVING || outputs_are_own(call));
+}
+
+bool call_resend(Call *call, Connection *connection, const Plait__Origin *origin, Error *error) {
+    if (++call->resends > RESEND_LIMIT)
+        return FAIL(error, ERROR_UNAVAILABLE, "the connection to %s broke %d times during the request",
+                    connection->address, call->resends);
+    Plait__Origin again = *origin;
+    again.resent = true;
+    again.recall_only = !can_send_arguments(call);
+    for (int i = 0; i < call->outputs.count; i++) {
+        if (call->state == CALL_RECEIVING && call->outputs.items[i].sink.writer)
+            return FAIL(error, ERROR_UNAVAILABLE,
+                        "the connection broke while the job's outputs were being written");
+        call->outputs.items[i].done = 0;
+    }
+    call->progress = (Progress){0};
+    for (int i = 0; i < call->arguments.count; i++) {
+        call->arguments.items[i].done = 0;
+        call->progress.total += call->arguments.items[i].bytes;
+    }
+    call->next = 0;
+    call->credit = 0;
+    call->state = call->arguments.count > 0 && !again.recall_only ? CALL_SENDING : CALL_WAITING;
+    arena_release(&call->reply_arena);
+    send_with_origin(call, connection, *call->request, again);
+    return true;
+}
+
+void call_keep_arguments(Call *call) {
+    call->keeps_arguments = true;
+}
+
+bool call_start(Call *call, Connection *connection, const Submission *submission, const Plait__Origin *origin,
+                double deadline, Error *error) {
     Plait__Run run = PLAIT__RUN__INIT;
+    run.deadline = deadline;
     run.explain = submission->explain;
     if (submission->function) {
         run.what_case = PLAIT__RUN__WHAT_FUNCTION;
@@ -116,9 +191,11 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
         Plait__Request request = PLAIT__REQUEST__INIT;
         request.body_case = PLAIT__REQUEST__BODY_RUN;
         request.run = &run;
-        connection_send(connection, call->id, &request, NULL);
+        is_ready = call_send(call, connection, &request, origin, error);
         call->state = call->arguments.count > 0 ? CALL_SENDING : CALL_WAITING;
     }
+    if (!is_ready)
+        call->state = CALL_ENDED;
     arena_release(&scratch);
     return is_ready;
 }
@@ -245,6 +322,8 @@ static bool take_chunk(Call *call, Connection *connection, const Plait__Chunk *c
 bool call_take_reply(Call *call, Connection *connection, Plait__Reply *reply, Parcel *parcel, Error *error) {
     if (reply->body_case == PLAIT__REPLY__BODY_ERROR) {
         error_set_remote(&call->failure, (int)reply->error->code, reply->error->message);
+        if (call->was_cancelled && call->resends > 0 && call->failure.code == ERROR_UNAVAILABLE)
+            error_set(&call->failure, ERROR_CANCELLED, "the job was cancelled");
         call->state = CALL_ENDED;
         return true;
     }

@@ -41,13 +41,25 @@ struct Call {
     int next;             // the stream under way
     uint32_t credit;      // chunks of outputs that were asked for and have not come
     bool was_cancelled;
+    bool is_orphan;          // it has been destroyed, and only waits for its answer
+    bool keeps_arguments;    // the caller has promised that
+    Plait__Request *request; // a copy, if it might be sent again
+    int resends;
     Progress progress;
     void (*on_progress)(void *context, const Progress *progress);
     void *context;
 };
 
+// Sends the call's request, with the origin if it is one that could take effect.
+MUST_CHECK bool call_send(Call *call, Connection *connection, Plait__Request *request,
+                          const Plait__Origin *origin, Error *error);
+
+// Starts it over on a new connection.
+MUST_CHECK bool call_resend(Call *call, Connection *connection, const Plait__Origin *origin, Error *error);
+
 // Sends the job, and notes which of its arguments and outputs have yet to cross.
-MUST_CHECK bool call_start(Call *call, Connection *connection, const Submission *submission, Error *error);
+MUST_CHECK bool call_start(Call *call, Connection *connection, const Submission *submission,
+                           const Plait__Origin *origin, double deadline, Error *error);
 
 // Acts on a reply with the call's id, and may take the parcel's arena. On failure, the coordinator may not
 // know that the job is over.

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 #include "core/clock.h"
 #include "core/numbers.h"
@@ -19,11 +21,13 @@ static const double ping_seconds = 1;
 static const double default_silence_seconds = 10;
 static const double greeting_seconds = 5;
 static const double retry_seconds = 0.05;
+static const char gone[] = "has gone: it stopped, or the connection broke";
 
 enum {
     // In effect never. Turning reconnection off may make ZeroMQ drop the replies that are still unread.
     RECONNECT_MILLISECONDS = 24 * 3600 * 1000,
     HIGHEST_PORT = 65535,
+    ROUTE_BYTES = 16,
     WATCHED_EVENTS = ZMQ_EVENT_CONNECTED | ZMQ_EVENT_CONNECT_RETRIED | ZMQ_EVENT_DISCONNECTED,
 };
 
@@ -80,7 +84,8 @@ static void give_up(Connection *connection, const char *greeting, const char *la
 void connection_send(Connection *connection, uint64_t id, Plait__Request *request, zmq_msg_t *payload) {
     request->version = PROTOCOL_VERSION;
     request->id = id;
-    if (connection->failure.code != ERROR_NONE) {
+    if (connection->failure.code != ERROR_NONE ||
+        (connection->is_returning && request->body_case != PLAIT__REQUEST__BODY_PING)) {
         if (payload)
             zmq_msg_close(payload);
     } else if (!wire_send(connection->socket, NULL, &request->base, payload)) {
@@ -110,24 +115,103 @@ Plait__Reply *connection_receive(Connection *connection, Parcel *parcel) {
         parcel_release(parcel);
         return NULL;
     }
+    if (reply->id == PING_ID && reply->body_case == PLAIT__REPLY__BODY_ERROR && !connection->was_answered)
+        error_set_remote(&connection->failure, (int)reply->error->code, reply->error->message);
+    connection->has_returned |= connection->is_returning;
+    connection->is_returning = false;
     connection->was_answered = true;
     connection->is_pinged = false;
     connection->silence = 0;
     return reply;
 }
 
-static void read_events(Connection *connection) {
-    int event = 0;
-    int value = 0;
-    while (wire_next_event(connection->monitor, &event, &value)) {
-        if (event == ZMQ_EVENT_CONNECTED)
-            connection->was_reached = true;
-        else
-            give_up(connection,
-                    connection->was_reached ? "what listens there closed the connection"
-                                            : "nothing listens there; start one with `plait serve`",
-                    "has gone: it stopped, or the connection broke");
+static bool set_up_socket(Connection *connection, Error *error) {
+    connection->socket = wire_socket(connection->context, ZMQ_DEALER, error);
+    if (!connection->socket ||
+        !key_apply(connection->has_key ? &connection->key : NULL, connection->socket, error))
+        return false;
+    // ZeroMQ's own ids count up, so another client could take this one's when it has gone, and get its
+    // replies.
+    uint8_t route[ROUTE_BYTES] = {'c'};
+    if (getentropy(route + 1, sizeof route - 1) != 0)
+        return FAIL_ERRNO(error, "cannot get random bytes");
+    zmq_setsockopt(connection->socket, ZMQ_ROUTING_ID, route, sizeof route);
+    // Credits bound the chunks in flight, and every other reply was asked for.
+    wire_set_option(connection->socket, ZMQ_SNDHWM, 0);
+    wire_set_option(connection->socket, ZMQ_RCVHWM, 0);
+    wire_set_option(connection->socket, ZMQ_RECONNECT_IVL, RECONNECT_MILLISECONDS);
+    wire_set_option(connection->socket, ZMQ_TCP_KEEPALIVE, 1);
+    wire_set_option(connection->socket, ZMQ_IPV6, strchr(connection->address, '[') != NULL);
+    connection->monitor =
+        wire_monitor(connection->context, connection->socket, WATCHED_EVENTS | handshake_events, error);
+    if (!connection->monitor)
+        return false;
+    if (zmq_connect(connection->socket, connection->address) != 0)
+        return FAIL(error, ERROR_INVALID, "cannot connect to %s: %s", connection->address,
+                    zmq_strerror(errno));
+    return true;
+}
+
+// Pings on a new socket. A failure breaks the connection.
+static void dial(Connection *connection) {
+    // ZeroMQ's set-up calls never wait, yet fail if a signal arrives during one.
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    wire_close(connection->socket, connection->monitor);
+    connection->monitor = NULL;
+    Error fault;
+    if (!set_up_socket(connection, &fault))
+        connection_break(connection, &fault);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    connection->silence = 0;
+    connection->has_failed_handshake = false;
+    ping(connection);
+}
+
+void connection_renew(Connection *connection) {
+    if (connection->patience == 0)
+        return;
+    connection->failure = (Error){0};
+    connection->number++;
+    connection->absence = 0;
+    connection->failed_handshakes = 0;
+    connection->is_returning = true;
+    connection->last_wait = clock_seconds();
+    dial(connection);
+}
+
+static void handle_loss(Connection *connection) {
+    // Only several handshakes that fail tell a wrong key from a coordinator that was killed.
+    bool is_in_doubt = !connection->was_answered && connection->has_failed_handshake;
+    if (is_in_doubt || (connection->is_returning && connection->absence < connection->patience)) {
+        clock_sleep(retry_seconds);
+        dial(connection);
+    } else if (connection->was_answered && !connection->is_returning && connection->patience > 0) {
+        connection_renew(connection);
+    } else {
+        give_up(connection,
+                connection->was_reached ? "what listens there closed the connection"
+                                        : "nothing listens there; start one with `plait serve`",
+                gone);
     }
+}
+
+static void read_events(Connection *connection) {
+    int failures_before = connection->failed_handshakes;
+    bool is_lost = false;
+    for (int event = 0, value = 0; wire_next_event(connection->monitor, &event, &value);) {
+        Error refusal;
+        if (handshake_is_refused(event, connection->has_key ? &connection->key : NULL,
+                                 &connection->failed_handshakes, connection->address, &refusal))
+            connection_break(connection, &refusal);
+        connection->was_reached |= event == ZMQ_EVENT_CONNECTED;
+        connection->has_failed_handshake |= connection->failed_handshakes > failures_before;
+        is_lost |= event == ZMQ_EVENT_CONNECT_RETRIED || event == ZMQ_EVENT_DISCONNECTED;
+    }
+    if (is_lost && connection->failure.code == ERROR_NONE)
+        handle_loss(connection);
 }
 
 static bool has_reply(const Connection *connection) {
@@ -139,7 +223,9 @@ static bool has_reply(const Connection *connection) {
 static void count_silence(Connection *connection) {
     // Time in which this process did not look, or was stopped, says nothing of the coordinator.
     double now = clock_seconds();
-    connection->silence += fmin(now - connection->last_wait, ping_seconds);
+    double waited = fmin(now - connection->last_wait, ping_seconds);
+    connection->silence += waited;
+    connection->absence += waited;
     connection->last_wait = now;
     if (connection->silence >= ping_seconds && !connection->is_pinged) {
         ping(connection);
@@ -174,36 +260,14 @@ bool connection_wait(Connection *connection, double seconds, Error *error) {
     return true;
 }
 
-static bool dial(Connection *connection, Error *error) {
-    connection->socket = wire_socket(connection->context, ZMQ_DEALER, error);
-    if (!connection->socket)
-        return false;
-    // Credits bound the chunks in flight, and every other reply was asked for.
-    wire_set_option(connection->socket, ZMQ_SNDHWM, 0);
-    wire_set_option(connection->socket, ZMQ_RCVHWM, 0);
-    wire_set_option(connection->socket, ZMQ_RECONNECT_IVL, RECONNECT_MILLISECONDS);
-    wire_set_option(connection->socket, ZMQ_TCP_KEEPALIVE, 1);
-    wire_set_option(connection->socket, ZMQ_IPV6, strchr(connection->address, '[') != NULL);
-    connection->monitor = wire_monitor(connection->context, connection->socket, WATCHED_EVENTS, error);
-    if (!connection->monitor)
-        return false;
-    if (zmq_connect(connection->socket, connection->address) != 0)
-        return FAIL(error, ERROR_INVALID, "cannot connect to %s: %s", connection->address,
-                    zmq_strerror(errno));
-    return true;
-}
-
 static bool greet(Connection *connection, Error *error) {
     connection->last_wait = clock_seconds();
-    ping(connection);
+    dial(connection);
     while (!connection->was_answered && connection->failure.code == ERROR_NONE) {
         if (!connection_wait(connection, INFINITY, error))
             return false;
         Parcel parcel;
-        const Plait__Reply *reply = connection_receive(connection, &parcel);
-        if (reply && reply->body_case == PLAIT__REPLY__BODY_ERROR)
-            error_set_remote(&connection->failure, (int)reply->error->code, reply->error->message);
-        if (reply)
+        if (connection_receive(connection, &parcel))
             parcel_release(&parcel);
     }
     *error = connection->failure;
@@ -215,17 +279,13 @@ static bool try_to_open(Connection *connection, const SessionOptions *options, d
     *connection = (Connection){.interrupt = options->interrupt, .silence_limit = silence_limit};
     if (!read_address(connection, options->address, error))
         return false;
+    connection->has_key = options->key != NULL;
+    if (options->key && !key_read(&connection->key, options->key, KEY_OF_PEER, error))
+        return false;
     connection->context = zmq_ctx_new();
     if (!connection->context)
         return FAIL_ERRNO(error, "cannot start ZeroMQ");
-    // ZeroMQ's set-up calls never wait, yet fail if a signal arrives during one.
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, &before);
-    bool is_dialled = dial(connection, error);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return is_dialled && greet(connection, error);
+    return greet(connection, error);
 }
 
 bool connection_open(Connection *connection, const SessionOptions *options, Error *error) {
@@ -243,12 +303,13 @@ bool connection_open(Connection *connection, const SessionOptions *options, Erro
         clock_sleep(retry_seconds);
     }
     connection->silence_limit = silence_limit;
+    if (!options->is_private)
+        connection->patience = options->patience > 0 ? options->patience : silence_limit;
     return true;
 }
 
 void connection_close(Connection *connection) {
     wire_close(connection->socket, connection->monitor);
-    while (connection->context && zmq_ctx_term(connection->context) != 0 && errno == EINTR)
-        continue;
+    wire_end_context(connection->context);
     *connection = (Connection){0};
 }

@@ -1,9 +1,11 @@
 // A socket to a coordinator, and whether that is still there.
 //
-// A connection is never made again: what a client has on the coordinator ends with it.
+// One that breaks is made again, if a coordinator comes to its address soon enough. What a client had on the
+// coordinator ends with the old one, and what it sends meanwhile is dropped.
 #pragma once
 
 #include "client/session.h"
+#include "proto/keys.h"
 #include "proto/wire.h"
 
 enum {
@@ -17,10 +19,19 @@ typedef struct {
     void *socket;
     void *monitor;
     const Wakeup *interrupt;
-    bool was_reached;  // something has accepted the connection
-    bool was_answered; // and it is a coordinator
-    bool is_pinged;    // since the last message
-    double silence;    // seconds waited since the last message
+    Key key;
+    bool has_key;
+    int failed_handshakes;
+    bool has_failed_handshake; // on this socket
+    uint32_t number;           // of the connections that were made before this one
+    double patience;           // with a coordinator that has gone; 0 for none
+    double absence;            // seconds waited for it since
+    bool is_returning;         // it has no coordinator, and is looking for one
+    bool has_returned;         // until its owner has resent what it must
+    bool was_reached;          // something has accepted the connection
+    bool was_answered;         // and it is a coordinator
+    bool is_pinged;            // since the last message
+    double silence;            // seconds waited since the last message
     double silence_limit;
     double last_wait; // when the last wait ended
     Error failure;    // why it is broken; ERROR_NONE while it is not
@@ -29,6 +40,9 @@ typedef struct {
 // Returns once the coordinator has answered. The connection must be closed, even if this fails.
 MUST_CHECK bool connection_open(Connection *connection, const SessionOptions *options, Error *error);
 void connection_close(Connection *connection);
+
+// Starts to look for a coordinator again, unless it has no patience.
+void connection_renew(Connection *connection);
 
 // Keeps the first reason.
 void connection_break(Connection *connection, const Error *reason);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <sys/random.h>
+#include <unistd.h>
 
 #include "client/call.h"
 #include "core/clock.h"
@@ -11,19 +13,38 @@ enum {
     // Jobs that are under way at once; a further submission waits. Each may hold INLINE_BYTES in the queue.
     CALL_LIMIT = 256,
     LATE_REPLY_LIMIT = 32,
+    SESSION_ID_BYTES = 16,
 };
+
+// What a new connection must be told again.
+typedef struct {
+    uint64_t id;
+    Arena arena;
+    Plait__Job *job;
+} Prepared;
 
 struct Session {
     Connection connection;
-    Table calls; // by id: those that have not ended
+    Table calls;     // by id: those that have not ended
+    Table functions; // by id, if the connection can be renewed
+    uint8_t id[SESSION_ID_BYTES];
     uint64_t last_id;
+    uint64_t oldest_id; // no call's is lower
+    uint64_t last_function;
+    double deadline;
     void (*notice_result)(void *context, const Plait__Result *result);
     void *context;
 };
 
+static bool open_session(Session *session, const SessionOptions *options, Error *error) {
+    if (getentropy(session->id, sizeof session->id) != 0)
+        return FAIL_ERRNO(error, "cannot get random bytes");
+    return connection_open(&session->connection, options, error);
+}
+
 Session *session_open(const SessionOptions *options, Error *error) {
     Session *session = calloc(1, sizeof *session);
-    if (session ? connection_open(&session->connection, options, error) : FAIL_NO_MEMORY(error)) {
+    if (session ? open_session(session, options, error) : FAIL_NO_MEMORY(error)) {
         session->notice_result = options->notice_result;
         session->context = options->context;
         return session;
@@ -36,6 +57,27 @@ const char *session_address(const Session *session) {
     return session->connection.address;
 }
 
+void session_set_deadline(Session *session, double seconds) {
+    session->deadline = seconds;
+}
+
+static Plait__Origin origin_of(Session *session) {
+    while (session->oldest_id < session->last_id &&
+           !table_get(&session->calls, &session->oldest_id, sizeof session->oldest_id))
+        session->oldest_id++;
+    Plait__Origin origin = PLAIT__ORIGIN__INIT;
+    origin.session = (ProtobufCBinaryData){sizeof session->id, session->id};
+    origin.connection = session->connection.number;
+    origin.settled = session->oldest_id;
+    return origin;
+}
+
+static void prepared_destroy(Prepared *prepared) {
+    if (prepared)
+        arena_release(&prepared->arena);
+    free(prepared);
+}
+
 static void send_cancel(Session *session, uint64_t id) {
     Plait__Request request = PLAIT__REQUEST__INIT;
     request.body_case = PLAIT__REQUEST__BODY_CANCEL;
@@ -43,12 +85,14 @@ static void send_cancel(Session *session, uint64_t id) {
     connection_send(&session->connection, PING_ID, &request, NULL);
 }
 
-// Later replies to the call are dropped.
+// Later replies to the call are dropped. An orphan is freed.
 static void detach(Call *call) {
     if (call->session)
         table_remove(&call->session->calls, &call->id, sizeof call->id);
     call->session = NULL;
     call->state = CALL_ENDED;
+    if (call->is_orphan)
+        call_free(call);
 }
 
 // Ends a call from this side.
@@ -63,16 +107,43 @@ static void fail_all_calls(Session *session, const Error *reason) {
     for (Call *call; (call = table_next(&session->calls, &cursor));) {
         call->failure = *reason;
         call->session = NULL;
-        call->state = CALL_ENDED;
+        detach(call);
     }
     table_release(&session->calls);
-    session->calls = (Table){0};
+}
+
+static Plait__Request prepare_request(uint64_t id, const Plait__Job *job) {
+    Plait__Request request = PLAIT__REQUEST__INIT;
+    request.body_case = PLAIT__REQUEST__BODY_PREPARE;
+    request.prepare = (Plait__Job *)job;
+    request.prepare_as = id;
+    return request;
+}
+
+static void resume(Session *session) {
+    Connection *connection = &session->connection;
+    connection->has_returned = false;
+    size_t cursor = 0;
+    for (const Prepared *prepared; (prepared = table_next(&session->functions, &cursor));) {
+        Plait__Request request = prepare_request(prepared->id, prepared->job);
+        connection_send(connection, PING_ID, &request, NULL);
+    }
+    Plait__Origin origin = origin_of(session);
+    for (uint64_t id = session->oldest_id; id <= session->last_id; id++) {
+        Call *call = table_get(&session->calls, &id, sizeof id);
+        if (call && !call_resend(call, connection, &origin, &call->failure))
+            detach(call);
+    }
 }
 
 void session_close(Session *session) {
     if (!session)
         return;
     fail_all_calls(session, &(Error){ERROR_CANCELLED, "the connection was closed before the job had ended"});
+    size_t cursor = 0;
+    for (Prepared *prepared; (prepared = table_next(&session->functions, &cursor));)
+        prepared_destroy(prepared);
+    table_release(&session->functions);
     connection_close(&session->connection);
     free(session);
 }
@@ -93,7 +164,14 @@ static bool handle_reply(Session *session) {
     Plait__Reply *reply = connection_receive(&session->connection, &parcel);
     if (!reply)
         return false;
+    if (session->connection.has_returned)
+        resume(session);
     Call *call = table_get(&session->calls, &reply->id, sizeof reply->id);
+    if (call && call->is_orphan) {
+        if (reply->body_case != PLAIT__REPLY__BODY_CREDIT)
+            detach(call);
+        call = NULL;
+    }
     bool is_result = reply->body_case == PLAIT__REPLY__BODY_RESULT;
     if (is_result && session->notice_result)
         session->notice_result(session->context, reply->result);
@@ -139,6 +217,10 @@ static Call *create_call(Session *session, Plait__Reply__BodyCase expected, Erro
         if (!advance(session, INFINITY, &had_reply, error))
             return NULL;
     }
+    if (session->connection.failure.code == ERROR_UNAVAILABLE) {
+        fail_all_calls(session, &session->connection.failure);
+        connection_renew(&session->connection);
+    }
     if (session->connection.failure.code != ERROR_NONE) {
         *error = session->connection.failure;
         return NULL;
@@ -155,7 +237,8 @@ static Call *create_call(Session *session, Plait__Reply__BodyCase expected, Erro
 
 Call *session_submit(Session *session, const Submission *submission, Error *error) {
     Call *call = create_call(session, PLAIT__REPLY__BODY_RESULT, error);
-    if (call && call_start(call, &session->connection, submission, error) &&
+    Plait__Origin origin = origin_of(session);
+    if (call && call_start(call, &session->connection, submission, &origin, session->deadline, error) &&
         await_state(call, CALL_WAITING, -1, error))
         return call;
     call_destroy(call);
@@ -182,6 +265,11 @@ void call_cancel(Call *call) {
 void call_destroy(Call *call) {
     if (!call)
         return;
+    // Its job must still take effect, also if the connection breaks.
+    if (call->session && call->state == CALL_WAITING) {
+        call->is_orphan = true;
+        return;
+    }
     // The coordinator would wait for the rest of a stream for ever.
     if (call->session && (call->state == CALL_SENDING || call->state == CALL_RECEIVING))
         send_cancel(call->session, call->id);
@@ -195,9 +283,11 @@ static const Plait__Reply *ask(Session *session, Plait__Request *request, Plait_
     Call *call = create_call(session, expected, error);
     if (!call)
         return NULL;
-    connection_send(&session->connection, call->id, request, NULL);
+    Plait__Origin origin = origin_of(session);
     const Plait__Reply *reply = NULL;
-    if (call_wait(call, -1, error)) {
+    if (!call_send(call, &session->connection, request, &origin, error)) {
+        detach(call);
+    } else if (call_wait(call, -1, error)) {
         reply = wire_copy(arena, &call->reply->base);
         if (!reply)
             error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
@@ -206,15 +296,28 @@ static const Plait__Reply *ask(Session *session, Plait__Request *request, Plait_
     return reply;
 }
 
+static bool remember_function(Session *session, uint64_t id, const Plait__Job *job, Error *error) {
+    Prepared *prepared = calloc(1, sizeof *prepared);
+    if (prepared) {
+        prepared->id = id;
+        prepared->job = wire_copy(&prepared->arena, &job->base);
+        if (prepared->job && table_put(&session->functions, &prepared->id, sizeof id, prepared))
+            return true;
+    }
+    prepared_destroy(prepared);
+    session_release_function(session, id);
+    return FAIL_NO_MEMORY(error);
+}
+
 bool session_prepare(Session *session, const Plait__Job *job, uint64_t *function, Error *error) {
-    Plait__Request request = PLAIT__REQUEST__INIT;
-    request.body_case = PLAIT__REQUEST__BODY_PREPARE;
-    request.prepare = (Plait__Job *)job;
+    uint64_t id = ++session->last_function;
+    Plait__Request request = prepare_request(id, job);
     Arena arena = {0};
-    const Plait__Reply *reply = ask(session, &request, PLAIT__REPLY__BODY_FUNCTION, &arena, error);
-    *function = reply ? reply->function : 0;
+    bool is_prepared = ask(session, &request, PLAIT__REPLY__BODY_FUNCTION, &arena, error) &&
+                       (session->connection.patience == 0 || remember_function(session, id, job, error));
+    *function = is_prepared ? id : 0;
     arena_release(&arena);
-    return reply != NULL;
+    return is_prepared;
 }
 
 bool session_delete(Session *session, const char *name, Error *error) {
@@ -263,6 +366,7 @@ void session_release_resident(Session *session, uint64_t resident) {
 }
 
 void session_release_function(Session *session, uint64_t function) {
+    prepared_destroy(table_remove(&session->functions, &function, sizeof function));
     Plait__Release release = PLAIT__RELEASE__INIT;
     release.n_functions = 1;
     release.functions = &function;

@@ -1,7 +1,9 @@
 // The client's side of the protocol: a connection to a coordinator, and the jobs in flight on it.
 //
 // A session has no thread of its own. Transfers advance, for all of its calls, while any function here waits,
-// and one thread uses it at a time. Once the coordinator is gone or silent, everything fails as unavailable.
+// and one thread uses it at a time. If the connection breaks, it connects again and resends what is under
+// way, so that each request takes effect once. If the coordinator stays away or silent, those calls fail as
+// unavailable, and the next one tries again.
 #pragma once
 
 #include "core/arena.h"
@@ -19,13 +21,16 @@ typedef struct Call Call;
 
 typedef struct {
     const char *address; // tcp://HOST:PORT or ipc://PATH; a bare HOST:PORT means tcp
-    double patience;     // for how many seconds to try again if nothing listens there; 0 fails at once
+    double patience;     // for how many seconds to try again if nothing listens there; 0 fails at once,
+                         // but waits as long as `silence` for a coordinator that has gone
     double silence;      // after how many seconds without an answer to a ping it gives up; 0 for 10
     // Optional. While it is rung, as from a signal handler, every wait fails as cancelled.
     const Wakeup *interrupt;
     // Optional. Sees each job's result as it comes, even if the call has been destroyed.
     void (*notice_result)(void *context, const Plait__Result *result);
     void *context;
+    const char *key; // optional: the path of a key file
+    bool is_private; // its coordinator has no successor, so a broken connection stays broken
 } SessionOptions;
 
 // Returns once the coordinator has answered.
@@ -36,6 +41,9 @@ MUST_CHECK Session *session_open(const SessionOptions *options, Error *error);
 void session_close(Session *session);
 
 const char *session_address(const Session *session);
+
+// For the jobs that are submitted from now on, in seconds; 0 leaves it to the coordinator.
+void session_set_deadline(Session *session, double seconds);
 
 // Where the bytes of an output go. With neither an array nor a writer, the call allocates: see call_output.
 typedef struct {
@@ -63,6 +71,10 @@ typedef struct {
 // Returns once the arguments are sent, or the job has failed, which call_wait then reports. Only what the
 // sinks point to, and the progress context, must outlive this.
 MUST_CHECK Call *session_submit(Session *session, const Submission *submission, Error *error);
+
+// Promises that the arguments stay as they are until the call ends, is cancelled or is destroyed, so that
+// large ones too can be sent again on a new connection.
+void call_keep_arguments(Call *call);
 
 // Waits until the job has ended and its outputs are in their sinks; for ever if `seconds` is negative. After
 // a timeout or an interrupt, the job goes on and can be waited for again.

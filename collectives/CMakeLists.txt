@@ -5,6 +5,8 @@ if(PLAIT_SERVICE)
   find_package(MPI REQUIRED COMPONENTS C)
   add_library(plait_mpi STATIC mpi_world.c)
   target_link_libraries(plait_mpi PUBLIC plait_collectives PRIVATE MPI::MPI_C)
+  add_library(plait_mesh STATIC mesh.c mesh_port.c)
+  target_link_libraries(plait_mesh PUBLIC plait_collectives plait_proto)
 endif()
 
 if(PLAIT_HAS_NCCL)

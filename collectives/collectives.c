@@ -24,7 +24,9 @@ static bool wait_until_done(Collectives *collectives, const atomic_bool *abandon
             return FAIL(error, ERROR_UNAVAILABLE,
                         "the exchange was abandoned, because its team lost a worker");
         double waited = clock_seconds() - started;
-        if (waited > yield_seconds && polls % 16 == 0)
+        if (collectives->functions->wait)
+            collectives->functions->wait(collectives);
+        else if (waited > yield_seconds && polls % 16 == 0)
             clock_sleep(nap_seconds);
         else if (waited > spin_seconds)
             sched_yield();

@@ -20,18 +20,25 @@ typedef struct {
     bool (*poll)(Collectives *collectives, bool *done, Error *error);
     // Abandons an exchange that is not done; the transport may still write to its buffers.
     void (*destroy)(Collectives *collectives);
+    // Optional. Sleeps until a poll may make progress, or for a few milliseconds.
+    void (*wait)(Collectives *collectives);
 } CollectivesFunctions;
 
 // A transport puts this at the start of its own struct.
 struct Collectives {
     const CollectivesFunctions *functions;
-    const char *transport; // "mpi" or "nccl"
+    const char *transport; // "mpi", "nccl" or "zmq"
     int rank;
     int size;
     bool advances_only_when_polled; // and may be polled from another thread, one at a time
     bool is_staged;                 // it reads and writes through the backend
     bool shares_stream;             // with the backend, whose later work waits for the exchange
 };
+
+static inline bool transfer_is_outgoing(const Transfer *transfer, int rank) {
+    return transfer->kind == TRANSFER_SEND ||
+           (transfer->kind == TRANSFER_BROADCAST && transfer->peer == rank);
+}
 
 // Runs an exchange to its end, or until another thread sets `abandon`. After a failure the communicator is
 // only good for destroying.

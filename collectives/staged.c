@@ -14,16 +14,11 @@ typedef struct {
     int count;
 } Staged;
 
-static bool is_outgoing(const Staged *staged, const Transfer *transfer) {
-    return transfer->kind == TRANSFER_SEND ||
-           (transfer->kind == TRANSFER_BROADCAST && transfer->peer == staged->base.rank);
-}
-
 static bool reserve(Staged *staged, const Transfer *transfers, int count, Error *error) {
     int64_t bytes = 0;
     for (int i = 0; i < count; i++)
         bytes += transfers[i].bytes;
-    if (bytes > staged->host.size) {
+    if (bytes > 0 && bytes > staged->host.size) {
         free(staged->host.address);
         staged->host.address = malloc((size_t)bytes);
         staged->host.size = staged->host.address ? bytes : 0;
@@ -49,7 +44,7 @@ static bool staged_start(Collectives *collectives, const Transfer *transfers, in
         staged->staged[i] = *transfer;
         staged->staged[i].buffer = &staged->host;
         staged->staged[i].offset = offset;
-        if (is_outgoing(staged, transfer) &&
+        if (transfer_is_outgoing(transfer, staged->base.rank) &&
             !backend->functions->read(backend, transfer->buffer, transfer->offset,
                                       (char *)staged->host.address + offset, transfer->bytes, error))
             return false;
@@ -66,7 +61,7 @@ static bool staged_poll(Collectives *collectives, bool *done, Error *error) {
     for (int i = 0; *done && i < staged->count; i++) {
         const Transfer *transfer = &staged->wanted[i];
         const char *bytes = (char *)staged->host.address + staged->staged[i].offset;
-        if (!is_outgoing(staged, transfer) &&
+        if (!transfer_is_outgoing(transfer, staged->base.rank) &&
             !backend->functions->write(backend, transfer->buffer, transfer->offset, bytes, transfer->bytes,
                                        error))
             return false;
@@ -82,8 +77,14 @@ static void staged_destroy(Collectives *collectives) {
     free(staged);
 }
 
+static void staged_wait(Collectives *collectives) {
+    Collectives *transport = ((Staged *)collectives)->transport;
+    transport->functions->wait(transport);
+}
+
 Collectives *collectives_staged_take(Collectives *transport, Backend *backend, Error *error) {
     static const CollectivesFunctions functions = {staged_start, staged_poll, staged_destroy};
+    static const CollectivesFunctions with_wait = {staged_start, staged_poll, staged_destroy, staged_wait};
     Staged *staged = malloc(sizeof *staged);
     if (!staged) {
         collectives_destroy(transport);
@@ -91,7 +92,7 @@ Collectives *collectives_staged_take(Collectives *transport, Backend *backend, E
         return NULL;
     }
     *staged = (Staged){.base = *transport, .transport = transport, .backend = backend};
-    staged->base.functions = &functions;
+    staged->base.functions = transport->functions->wait ? &with_wait : &functions;
     staged->base.advances_only_when_polled = false; // its caller polls while the device computes
     staged->base.is_staged = true;
     return &staged->base;

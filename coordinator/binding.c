@@ -9,21 +9,31 @@ static bool has_expected_type(const Plait__Input *input, const TensorType *type)
     return matches;
 }
 
+static Resident *find_resident(const Job *job, const Store *store, const Plait__Input *input, Error *error) {
+    if (input->source_case == PLAIT__INPUT__SOURCE_RESIDENT)
+        return store_find_name(job->client->space, input->resident, error);
+    Resident *resident = store_find_unnamed(store, input->resident_id, job->client->id, error);
+    if (!resident && job->origin.connection > 0)
+        error_set(error, ERROR_LOST, "an unnamed tensor went with an earlier connection");
+    return resident;
+}
+
 static bool bind_resident(Job *job, Store *store, int index, Error *error) {
     const Plait__Input *input = job->function->job->inputs[index];
-    Resident *resident = input->source_case == PLAIT__INPUT__SOURCE_RESIDENT
-                             ? store_find_name(store, input->resident, error)
-                             : store_find_unnamed(store, input->resident_id, job->client->id, error);
+    Resident *resident =
+        job->residents[index] ? job->residents[index] : find_resident(job, store, input, error);
     if (!resident)
         return false;
     const char *name = resident->name ? resident->name : input->name;
+    if (resident->damage)
+        return FAIL(error, ERROR_LOST, "tensor '%s' is lost: %s", name, resident->damage);
     if (resident->is_lost)
         return FAIL(error, ERROR_LOST, "tensor '%s' was not durable, and was lost with a worker", name);
     TensorType values = tensor_type_of_values(&resident->type);
     if (!has_expected_type(input, &values))
         return FAIL(error, ERROR_INVALID, "tensor '%s' is now %s, which is not what the job was written for",
                     name, tensor_type_text(&resident->type).chars);
-    resident->references++;
+    resident->references += !job->residents[index];
     job->residents[index] = resident;
     job->sources[index] = resident->is_durable ? &resident->contents : NULL;
     return true;
@@ -57,43 +67,18 @@ bool binding_make(Job *job, Store *store, Error *error) {
 }
 
 void binding_undo(Job *job, Store *store) {
-    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
+    for (size_t i = 0; job->residents && i < job->function->job->n_inputs; i++) {
         if (job->residents[i])
             store_release(store, job->residents[i]);
         job->residents[i] = NULL;
     }
 }
 
-bool binding_choose_team(const Job *job, const Membership *membership, Team **team, Error *error) {
-    Team *needed = NULL;
-    *team = NULL;
-    for (size_t i = 0; i < job->function->job->n_inputs; i++) {
-        const Resident *resident = job->residents[i];
-        if (!resident || resident->piece_count == 0)
-            continue;
-        if (!resident->is_durable && needed && needed != resident->team)
-            return FAIL(error, ERROR_UNSUPPORTED,
-                        "the job's transient tensors lie on workers of separate launches");
-        needed = resident->is_durable ? needed : resident->team;
-        *team = needed ? needed : resident->team;
-    }
-    if (*team)
-        return true;
-    for (Team *other = membership->teams; other; other = other->next) {
-        if (other->epoch == 0)
-            continue;
-        if (!*team ||
-            (team_is_idle(other) != team_is_idle(*team) ? team_is_idle(other) : other->size > (*team)->size))
-            *team = other;
-    }
-    return true;
-}
-
-bool binding_is_free(const Job *job, const Team *team) {
+bool binding_is_free(const Job *job) {
     const Function *function = job->function;
     for (size_t i = 0; i < function->job->n_inputs; i++) {
         const Resident *resident = job->residents[i];
-        if (resident && resident->running_jobs > 0 && (resident->is_being_edited || resident->team != team))
+        if (resident && resident->running_jobs > 0 && resident->is_being_edited)
             return false;
     }
     for (int i = 0; i < function->update_count; i++) {
@@ -109,14 +94,10 @@ static void mark_edited(const Job *job, bool is_being_edited) {
         job->residents[job->function->inputs_updated[i]]->is_being_edited = is_being_edited;
 }
 
-void binding_lock(Job *job, Team *team) {
+void binding_lock(Job *job) {
     for (size_t i = 0; i < job->function->job->n_inputs; i++) {
-        Resident *resident = job->residents[i];
-        if (!resident)
-            continue;
-        resident->running_jobs++;
-        if (resident->team != team)
-            resident_place_take(resident, team, NULL, 0);
+        if (job->residents[i])
+            job->residents[i]->running_jobs++;
     }
     mark_edited(job, true);
 }

@@ -91,6 +91,18 @@ Blob *blob_create(Spool *spool, int64_t size, Error *error) {
     return blob;
 }
 
+Blob *blob_map(Spool *spool, int file, int64_t size, Error *error) {
+    Blob *blob = malloc(sizeof *blob);
+    void *bytes = blob ? mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
+    if (bytes == MAP_FAILED) {
+        error_set_errno(error, "cannot map %s", bytes_text(size).chars);
+        free(blob);
+        return NULL;
+    }
+    *blob = (Blob){spool, .references = 1, bytes, size, .is_mapped = true, .file = -1};
+    return blob;
+}
+
 void blob_write(Blob *blob, int64_t offset, const void *bytes, int64_t size) {
     if (blob->file < 0 || pwrite(blob->file, bytes, (size_t)size, offset) != size)
         memcpy(blob->bytes + offset, bytes, (size_t)size);

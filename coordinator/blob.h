@@ -28,6 +28,9 @@ void spool_close(Spool *spool);
 // With one reference, a positive size and undefined contents. Its disk space is reserved.
 MUST_CHECK Blob *blob_create(Spool *spool, int64_t size, Error *error);
 
+// Maps all of an open file, which must not be empty, for reading. The descriptor stays the caller's.
+MUST_CHECK Blob *blob_map(Spool *spool, int file, int64_t size, Error *error);
+
 // Quicker than writing through `bytes`, which faults on every page.
 void blob_write(Blob *blob, int64_t offset, const void *bytes, int64_t size);
 

@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-Client *client_create(const Peer *peer, uint64_t id) {
+Client *client_create(const Peer *peer, uint64_t id, const Identity *identity, Space *space) {
     Client *client = malloc(sizeof *client);
     if (client)
-        *client = (Client){*peer, id};
+        *client = (Client){*peer, id, *identity, space};
     return client;
 }
 
@@ -67,6 +67,10 @@ Job *job_find(const Client *client, uint64_t request) {
     return table_get(&client->jobs, &request, sizeof request);
 }
 
+bool job_is_release(const Job *job) {
+    return job->deletion && job->deletion->body_case == PLAIT__REQUEST__BODY_RELEASE;
+}
+
 void job_leave_queue(Job *job) {
     if (job->state == JOB_DELIVERING)
         return;
@@ -75,9 +79,17 @@ void job_leave_queue(Job *job) {
     job->state = JOB_DELIVERING;
 }
 
+void job_mark_answered(Job *job) {
+    if (!job->was_answered)
+        table_remove(&job->client->jobs, &job->request, sizeof job->request);
+    job->was_answered = true;
+}
+
 void job_destroy(Job *job) {
     job_leave_queue(job);
-    table_remove(&job->client->jobs, &job->request, sizeof job->request);
+    job_mark_answered(job);
+    job->client->queued_bytes -= job->queued_bytes;
+    job->client->releases -= job_is_release(job);
     for (size_t i = 0; job->arguments && i < job->function->job->n_inputs; i++)
         contents_release(&job->arguments[i]);
     for (size_t i = 0; job->outputs && i < job->function->job->n_outputs; i++)

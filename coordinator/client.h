@@ -3,14 +3,18 @@
 #pragma once
 
 #include "coordinator/function.h"
+#include "coordinator/gate.h"
+#include "coordinator/ledger.h"
 
 typedef struct Client Client;
 typedef struct Job Job;
+typedef struct Outcome Outcome;
 
 typedef enum {
     JOB_UPLOADING,
     JOB_WAITING,
     JOB_RUNNING,
+    JOB_SAVING,     // it has succeeded, and takes effect when that is on the disk
     JOB_DELIVERING, // it has ended and left the queue, and its outputs are being fetched
 } JobState;
 
@@ -20,6 +24,15 @@ typedef struct {
     int64_t offset;
 } StreamPosition;
 
+// What the request's Origin says, if it matters.
+typedef struct {
+    Ledger *ledger;
+    uint32_t connection;
+    uint64_t settled;
+    bool is_resent; // and not yet looked up in the ledger
+    Error *refusal; // why a resent one cannot run, should it not have taken effect
+} Origin;
+
 // A Run; or a deletion, which waits its turn like one and has no function.
 struct Job {
     uint64_t request;
@@ -28,17 +41,27 @@ struct Job {
     Job *next;
     JobState state;
     Arena arena;
+    Origin origin;
+    int64_t queued_bytes;
+    double allowed_seconds; // by its deadline; 0 if it has none
+    double deadline;
+    bool was_answered; // it only waits for its workers to stop
 
     Function *function;
+    bool changes_store;
     bool explain;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
-    Resident **residents;     // by input, while it is being started or is running
+    Resident **residents;     // by input, while it is being started, and from its first attempt on
     Contents **sources;       // by input, likewise
     StreamPosition stream;    // through the arguments, then through the outputs
     double workerless_since;  // or 0
     bool was_planned;
+    int attempts;
+    bool is_doomed;         // it was failed while it ran, so it must not run again
+    int64_t promised_bytes; // to its space, while it runs
     Execution *execution;
+    Outcome *outcome;
     Contents *outputs; // while it is delivering
 
     const Plait__Request *deletion; // a Delete or a Release, in the arena
@@ -47,6 +70,10 @@ struct Job {
 struct Client {
     Peer peer;
     uint64_t id;
+    Identity identity;
+    Space *space;
+    int64_t queued_bytes;
+    int releases; // among its jobs
     bool is_gone; // it is freed when its running jobs have ended
     Table jobs;   // by request
     Table functions;
@@ -59,7 +86,7 @@ struct Client {
     bool is_in_turn;
 };
 
-MUST_CHECK Client *client_create(const Peer *peer, uint64_t id);
+MUST_CHECK Client *client_create(const Peer *peer, uint64_t id, const Identity *identity, Space *space);
 
 // It has no jobs left.
 void client_destroy(Client *client);
@@ -72,7 +99,11 @@ void client_reply_done(Client *client, uint64_t request);
 // Adds a job to the end of the queue.
 MUST_CHECK Job *job_create(Client *client, uint64_t request, Error *error);
 Job *job_find(const Client *client, uint64_t request);
+bool job_is_release(const Job *job);
 void job_leave_queue(Job *job);
 
-// It has no execution and no residents.
+// Frees its request's id, and silences it.
+void job_mark_answered(Job *job);
+
+// It has no execution, no residents and no ledger.
 void job_destroy(Job *job);

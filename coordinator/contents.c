@@ -54,6 +54,16 @@ void contents_seal(Contents *contents) {
         blob_seal(contents->segments[i].blob);
 }
 
+bool contents_from_bytes(Contents *contents, Spool *spool, const TensorType *type, const void *bytes,
+                         Error *error) {
+    if (!contents_create(contents, spool, type, error))
+        return false;
+    Box whole = box_whole(&type->shape);
+    contents_write(contents, &whole, 0, box_count(&whole), bytes);
+    contents_seal(contents);
+    return true;
+}
+
 // `target` has the shape of the box.
 static void copy_box(const Contents *contents, const Box *box, const Array *target) {
     for (int i = 0; i < contents->count; i++) {
@@ -79,6 +89,13 @@ void contents_read(const Contents *contents, const Box *box, int64_t position, i
 static bool add_shared(Contents *contents, Segment segment, Error *error) {
     blob_share(segment.blob);
     return add_segment_take(contents, &segment, error);
+}
+
+bool contents_view(Contents *contents, const TensorType *type, Blob *blob, int64_t offset, Error *error) {
+    *contents = (Contents){*type};
+    Segment segment = {box_whole(&type->shape), layout_dense(&type->shape), blob};
+    segment.layout.offset = offset / dtype_size(type->dtype);
+    return add_shared(contents, segment, error);
 }
 
 bool contents_copy(Contents *copy, const Contents *original, bool is_successor, Error *error) {

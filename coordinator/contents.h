@@ -22,6 +22,14 @@ typedef struct {
 // One dense segment with undefined elements, to be written and then sealed.
 MUST_CHECK bool contents_create(Contents *contents, Spool *spool, const TensorType *type, Error *error);
 
+// A sealed copy of row-major bytes.
+MUST_CHECK bool contents_from_bytes(Contents *contents, Spool *spool, const TensorType *type,
+                                    const void *bytes, Error *error);
+
+// The dense elements that lie in a blob from that byte on, which is aligned for them. They are not empty.
+MUST_CHECK bool contents_view(Contents *contents, const TensorType *type, Blob *blob, int64_t offset,
+                              Error *error);
+
 // Writes `count` elements of a box, from the one at `position` in the box's row-major order.
 void contents_write(Contents *contents, const Box *box, int64_t position, int64_t count, const void *bytes);
 void contents_seal(Contents *contents);

@@ -1,15 +1,20 @@
 // The coordinator's thread: one loop over its listeners.
 #include "coordinator/coordinator.h"
 
+#include <math.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
+#include "coordinator/ending.h"
 #include "coordinator/requests.h"
 #include "coordinator/workers.h"
 #include "core/clock.h"
 #include "core/wakeup.h"
+#include "proto/address.h"
 
 enum {
     PUBLIC,
@@ -22,6 +27,7 @@ enum {
 
 struct Coordinator {
     void *context;
+    Gate *gate; // NULL without keys
     Listener listeners[LISTENER_COUNT];
     uint8_t token[COORDINATOR_TOKEN_BYTES];
     Store store;
@@ -35,9 +41,9 @@ struct Coordinator {
     pthread_t thread;
 };
 
-static void dismiss(Coordinator *coordinator, Client *client) {
+static void dismiss(Coordinator *coordinator, Client *client, const Error *reason) {
     table_remove(&coordinator->clients, client->peer.route.id, client->peer.route.size);
-    scheduler_dismiss_take(&coordinator->scheduler, client);
+    scheduler_dismiss_take(&coordinator->scheduler, client, reason);
 }
 
 static void handle_closed_connections(Coordinator *coordinator, Listener *listener) {
@@ -46,127 +52,221 @@ static void handle_closed_connections(Coordinator *coordinator, Listener *listen
         size_t cursor = 0;
         for (Client *client; (client = table_next(&coordinator->clients, &cursor));) {
             if (client->peer.listener == listener && client->peer.connection == connection) {
-                dismiss(coordinator, client);
+                dismiss(coordinator, client, NULL);
                 cursor = 0;
             }
         }
     }
 }
 
-static void handle_client(Coordinator *coordinator, const Peer *peer, Parcel *parcel) {
+static Client *admit_client(Coordinator *coordinator, const Peer *peer, const Identity *identity) {
+    Error ignored;
+    Space *space = store_find_space(&coordinator->store, identity->space, &ignored);
+    Client *client = space && peer_is_connected(peer)
+                         ? client_create(peer, ++coordinator->last_client, identity, space)
+                         : NULL;
+    if (!client || table_put(&coordinator->clients, client->peer.route.id, client->peer.route.size, client))
+        return client;
+    client_destroy(client);
+    return NULL;
+}
+
+// A route, and even a descriptor, can pass to a new connection before the old one's end has been heard of.
+static bool is_same_client(const Client *client, const Peer *peer, const Identity *identity) {
+    return client && client->peer.connection == peer->connection &&
+           strcmp(client->identity.public_key, identity->public_key) == 0;
+}
+
+static void handle_client(Coordinator *coordinator, const Peer *peer, const Identity *identity,
+                          Parcel *parcel) {
     Client *client = table_get(&coordinator->clients, peer->route.id, peer->route.size);
-    if (!client || client->peer.connection != peer->connection) {
+    if (!is_same_client(client, peer, identity)) {
         handle_closed_connections(coordinator, peer->listener);
         client = table_get(&coordinator->clients, peer->route.id, peer->route.size);
-    }
-    if (!client) {
-        client = peer_is_connected(peer) ? client_create(peer, ++coordinator->last_client) : NULL;
         if (!client)
+            client = admit_client(coordinator, peer, identity);
+        if (!is_same_client(client, peer, identity))
             return;
-        if (!table_put(&coordinator->clients, client->peer.route.id, client->peer.route.size, client)) {
-            client_destroy(client);
-            return;
-        }
     }
     client->peer.route.delimited = peer->route.delimited;
     request_handle(&coordinator->scheduler, client, parcel, coordinator->clients.count);
 }
 
-static void handle_messages(Coordinator *coordinator, int index) {
+static void handle_message(Coordinator *coordinator, int index, Parcel *parcel) {
     Listener *listener = &coordinator->listeners[index];
+    Peer peer = {listener, parcel->route, parcel->connection};
+    uint64_t key = 0;
+    bool is_control = false;
+    bool is_worker = route_is_worker(&peer.route, &key, &is_control);
+    Identity identity = {.is_worker = is_worker};
+    if (index == PUBLIC && coordinator->gate && !gate_identify(parcel, &identity))
+        return;
+    if (is_worker && !identity.is_worker) {
+        worker_send_stop(&peer, &(Error){ERROR_DENIED, "this key is a client's, and cannot be a worker's"},
+                         false);
+    } else if (is_worker) {
+        if (!is_control && !membership_find(&coordinator->membership, key))
+            handle_closed_connections(coordinator, listener);
+        workers_handle(&coordinator->scheduler, &peer, parcel,
+                       index == FOR_WORKERS ? coordinator->token : NULL);
+    } else if (identity.is_worker) {
+        request_refuse(&peer, parcel,
+                       &(Error){ERROR_DENIED, "this key is a worker's, and cannot be a client's"});
+    } else if (index == PUBLIC) {
+        handle_client(coordinator, &peer, &identity, parcel);
+    }
+}
+
+static void handle_messages(Coordinator *coordinator, int index) {
     Parcel parcel;
-    for (int i = 0; i < MESSAGES_PER_TURN && parcel_receive(listener->socket, true, &parcel); i++) {
-        Peer peer = {listener, parcel.route, parcel.connection};
-        uint64_t key = 0;
-        bool is_control = false;
-        if (route_is_worker(&peer.route, &key, &is_control)) {
-            if (!is_control && !membership_find(&coordinator->membership, key))
-                handle_closed_connections(coordinator, listener);
-            workers_handle(&coordinator->scheduler, &peer, &parcel,
-                           index == FOR_WORKERS ? coordinator->token : NULL);
-        } else if (index == PUBLIC) {
-            handle_client(coordinator, &peer, &parcel);
-        }
+    for (int i = 0;
+         i < MESSAGES_PER_TURN && parcel_receive(coordinator->listeners[index].socket, true, &parcel); i++) {
+        handle_message(coordinator, index, &parcel);
         parcel_release(&parcel);
         scheduler_dispatch(&coordinator->scheduler);
     }
 }
 
+// Gives the time of the last check.
+static double check_workers(Coordinator *coordinator, double last_check) {
+    double elapsed = clock_seconds() - last_check;
+    if (elapsed < heartbeat_seconds / 2)
+        return last_check;
+    workers_check_silence(&coordinator->scheduler,
+                          elapsed > 2 * heartbeat_seconds ? elapsed - heartbeat_seconds : 0);
+    coordinator->scheduler.has_news = true;
+    return last_check + elapsed;
+}
+
+static long milliseconds_to_wait(const Scheduler *scheduler, double last_check) {
+    double until = last_check + heartbeat_seconds;
+    if (scheduler->next_deadline > 0)
+        until = fmin(until, scheduler->next_deadline);
+    return (long)ceil(fmax(until - clock_seconds(), 0) * 1000);
+}
+
 static void serve(Coordinator *coordinator) {
+    Scheduler *scheduler = &coordinator->scheduler;
     int listeners = coordinator->listeners[FOR_WORKERS].socket ? 2 : 1;
-    zmq_pollitem_t items[1 + 2 * LISTENER_COUNT] = {{NULL, coordinator->stop.read_end, ZMQ_POLLIN, 0}};
+    zmq_pollitem_t items[2 + 2 * LISTENER_COUNT] = {{NULL, coordinator->stop.read_end, ZMQ_POLLIN, 0}};
     for (int i = 0; i < listeners; i++) {
         items[1 + 2 * i] = (zmq_pollitem_t){coordinator->listeners[i].socket, 0, ZMQ_POLLIN, 0};
         items[2 + 2 * i] = (zmq_pollitem_t){coordinator->listeners[i].monitor, 0, ZMQ_POLLIN, 0};
     }
+    int saved = 1 + 2 * listeners;
+    if (scheduler->saver)
+        items[saved] = (zmq_pollitem_t){NULL, saver_descriptor(scheduler->saver), ZMQ_POLLIN, 0};
     double last_check = clock_seconds();
     while (!items[0].revents) {
-        zmq_poll(items, 1 + 2 * listeners, (long)(heartbeat_seconds * 1000));
+        zmq_poll(items, saved + (scheduler->saver != NULL), milliseconds_to_wait(scheduler, last_check));
+        if (items[saved].revents)
+            jobs_finish_saved(scheduler);
         for (int i = 0; i < listeners; i++) {
             if (items[1 + 2 * i].revents)
                 handle_messages(coordinator, i);
             if (items[2 + 2 * i].revents)
                 handle_closed_connections(coordinator, &coordinator->listeners[i]);
         }
-        double elapsed = clock_seconds() - last_check;
-        if (elapsed >= heartbeat_seconds / 2) {
-            workers_check_silence(&coordinator->scheduler,
-                                  elapsed > 2 * heartbeat_seconds ? elapsed - heartbeat_seconds : 0);
-            coordinator->scheduler.has_news = true;
-            last_check += elapsed;
-        }
-        scheduler_dispatch(&coordinator->scheduler);
+        last_check = check_workers(coordinator, last_check);
+        scheduler_enforce_deadlines(scheduler);
+        scheduler_dispatch(scheduler);
         atomic_store(
             &coordinator->ready_workers,
-            membership_ready_workers(&coordinator->membership, &coordinator->listeners[FOR_WORKERS]));
+            membership_count_serving(&coordinator->membership, &coordinator->listeners[FOR_WORKERS]));
     }
 }
 
-static void *coordinator_main(void *argument) {
-    Coordinator *coordinator = argument;
-    serve(coordinator);
-    while (coordinator->membership.teams)
-        scheduler_lose_team(&coordinator->scheduler, coordinator->membership.teams, &(Error){0});
+static void shut_down(Coordinator *coordinator) {
+    Scheduler *scheduler = &coordinator->scheduler;
+    bool has_successor = scheduler->saver != NULL;
+    const Error reason = {ERROR_UNAVAILABLE, "the coordinator is shutting down"};
+    while (scheduler->saves > 0) {
+        poll(&(struct pollfd){saver_descriptor(scheduler->saver), POLLIN, 0}, 1, -1);
+        jobs_finish_saved(scheduler);
+    }
     while (coordinator->clients.count > 0)
-        dismiss(coordinator, table_next(&coordinator->clients, &(size_t){0}));
-    scheduler_dispatch(&coordinator->scheduler);
+        dismiss(coordinator, table_next(&coordinator->clients, &(size_t){0}), has_successor ? NULL : &reason);
+    for (const Member *member; (member = table_next(&coordinator->membership.members, &(size_t){0}));)
+        scheduler_lose_launch(scheduler, member->launch, &(Error){0}, has_successor);
+    scheduler_dispatch(scheduler);
+}
+
+static void *coordinator_main(void *argument) {
+    serve(argument);
+    shut_down(argument);
     return NULL;
 }
 
 static void coordinator_destroy(Coordinator *coordinator) {
-    plan_cache_release(&coordinator->scheduler.plans);
-    store_close(&coordinator->store);
-    table_release(&coordinator->membership.members);
-    table_release(&coordinator->clients);
     for (int i = 0; i < LISTENER_COUNT; i++)
         listener_close(&coordinator->listeners[i]);
-    if (coordinator->context)
-        zmq_ctx_term(coordinator->context);
+    gate_stop(coordinator->gate);
+    saver_stop(coordinator->scheduler.saver);
+    plan_cache_release(&coordinator->scheduler.plans);
+    ledgers_release(&coordinator->scheduler.ledgers);
+    store_close(&coordinator->store);
+    membership_release(&coordinator->membership);
+    table_release(&coordinator->clients);
+    wire_end_context(coordinator->context);
     wakeup_close(&coordinator->stop);
     free(coordinator);
 }
 
-static bool open_all(Coordinator *coordinator, const CoordinatorOptions *options, Error *error) {
+static bool check_address(const CoordinatorOptions *options, Error *error) {
     if (strncmp(options->listen, "tcp://", 6) != 0 && strncmp(options->listen, "ipc://", 6) != 0)
         return FAIL(error, ERROR_INVALID, "cannot listen on '%s'; an address looks like %s", options->listen,
                     DEFAULT_ADDRESS);
-    if (!options->insecure && !address_is_local(options->listen))
-        return FAIL(error, ERROR_DENIED,
-                    "anyone who can reach %s could run jobs and read tensors; give --insecure if the network "
-                    "is trusted",
-                    options->listen);
-    coordinator->context = zmq_ctx_new();
-    if (!coordinator->context)
+    if (!options->insecure && !options->key && !address_is_local(options->listen))
+        return FAIL(
+            error, ERROR_DENIED,
+            "anyone who can reach %s could run jobs and read tensors; give --key, from `plait keygen`, "
+            "or --insecure if the network is trusted",
+            options->listen);
+    return true;
+}
+
+static bool open_store(Coordinator *coordinator, const char *state, Error *error) {
+    Store *store = &coordinator->store;
+    store->team = &coordinator->membership.team;
+    // A client that outlives a coordinator must not find its old ids in use by the next.
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    store->last_id = (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
+    if (!spool_open(&store->spool, state, error))
+        return false;
+    if (state)
+        coordinator->scheduler.saver = saver_start(state, store, &coordinator->scheduler.ledgers, error);
+    return !state || coordinator->scheduler.saver;
+}
+
+static bool open_listeners(Coordinator *coordinator, const CoordinatorOptions *options, Error *error) {
+    void *context = coordinator->context = zmq_ctx_new();
+    if (!context)
         return FAIL_ERRNO(error, "cannot start ZeroMQ");
+    if (options->key)
+        coordinator->gate = gate_start(context, options->allow_list, error);
+    if (options->key && !coordinator->gate)
+        return false;
     if (options->worker_listen) {
         memcpy(coordinator->token, options->worker_token, sizeof coordinator->token);
-        if (!listener_open(&coordinator->listeners[FOR_WORKERS], coordinator->context, options->worker_listen,
+        if (!listener_open(&coordinator->listeners[FOR_WORKERS], context, options->worker_listen, NULL,
                            error))
             return false;
     }
-    return spool_open(&coordinator->store.spool, options->state, error) &&
-           wakeup_open(&coordinator->stop, error) &&
-           listener_open(&coordinator->listeners[PUBLIC], coordinator->context, options->listen, error);
+    return listener_open(&coordinator->listeners[PUBLIC], context, options->listen, options->key, error);
+}
+
+static bool open_all(Coordinator *coordinator, const CoordinatorOptions *options, Error *error) {
+    coordinator->scheduler = (Scheduler){&coordinator->store, &coordinator->membership, options->settings};
+    coordinator->membership = (Membership){
+        .silence = options->settings.silence,
+        .is_public = !address_is_local(options->listen) ||
+                     (options->worker_listen && !address_is_local(options->worker_listen)),
+        .has_keys = options->key != NULL,
+        .is_insecure = options->insecure,
+    };
+    return check_address(options, error) && wakeup_open(&coordinator->stop, error) &&
+           open_store(coordinator, options->state, error) && open_listeners(coordinator, options, error);
 }
 
 Coordinator *coordinator_start(const CoordinatorOptions *options, Error *error) {
@@ -175,8 +275,6 @@ Coordinator *coordinator_start(const CoordinatorOptions *options, Error *error) 
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    coordinator->scheduler.store = &coordinator->store;
-    coordinator->scheduler.membership = &coordinator->membership;
     if (open_all(coordinator, options, error)) {
         if (pthread_create(&coordinator->thread, NULL, coordinator_main, coordinator) == 0)
             return coordinator;

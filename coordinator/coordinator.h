@@ -1,10 +1,11 @@
 // The coordinator: serves clients, keeps resident tensors, plans jobs and runs them on its workers. It is one
-// thread, which never waits on a peer.
+// thread, which never waits on a peer or for the state folder to be written.
 #pragma once
 
 #include <stdint.h>
 
-#include "core/error.h"
+#include "coordinator/settings.h"
+#include "proto/keys.h"
 
 enum {
     COORDINATOR_TOKEN_BYTES = 16
@@ -12,8 +13,11 @@ enum {
 
 typedef struct {
     const char *listen; // for clients and workers; port 0 picks a free one
-    bool insecure;      // allows `listen` to be other than loopback
-    const char *state;  // the folder for spool files, made if need be; NULL for the temporary folder
+    bool insecure;      // allows `listen` to be other than loopback without a key
+    const Key *key;     // optional, with the path of an allow-list
+    const char *allow_list;
+    const char *state; // the folder in which named tensors outlive it, made if need be; or NULL
+    Settings settings;
 
     // Optional: a second address, on any interface, for workers that know the token and for no client.
     const char *worker_listen;
@@ -29,8 +33,9 @@ MUST_CHECK Coordinator *coordinator_start(const CoordinatorOptions *options, Err
 const char *coordinator_address(const Coordinator *coordinator);
 const char *coordinator_worker_address(const Coordinator *coordinator);
 
-// How many of the workers that came through `worker_listen` are in teams that can take jobs.
+// How many of the workers that came through `worker_listen` are in the team, and have been ready for jobs.
 int coordinator_ready_workers(const Coordinator *coordinator);
 
-// Fails the jobs under way, tells the workers to end, and frees everything. Null-safe.
+// Ends the jobs under way, tells the workers to end, and frees everything. With a state folder, clients and
+// workers are left to find its successor instead. Null-safe.
 void coordinator_stop(Coordinator *coordinator);

@@ -61,7 +61,7 @@ static void send_inputs(Execution *execution, int rank) {
         Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
         message.body_case = PLAIT__TO_WORKER__BODY_CHUNK;
         message.chunk = execution->id;
-        worker_send(&share->member->peer, &message, &payload);
+        member_send(share->member, &message, &payload);
         share->sent.bytes += bytes;
         share->window -= bytes;
     }
@@ -118,7 +118,7 @@ static void start_share(Execution *execution, int rank, Plait__Execute *order) {
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
     message.body_case = PLAIT__TO_WORKER__BODY_EXECUTE;
     message.execute = order;
-    worker_send(&member->peer, &message, NULL);
+    member_send(member, &message, NULL);
 }
 
 static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *error) {
@@ -162,8 +162,7 @@ Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Mem
                              .started = clock_seconds()};
     if (start(execution, stand_in, spool, error))
         return execution;
-    execution->team = NULL;
-    execution_destroy(execution, false);
+    execution_destroy(execution, true); // no worker has kept anything
     return NULL;
 }
 
@@ -181,15 +180,25 @@ static bool take_chunk(Execution *execution, int rank, zmq_msg_t *payload, Error
     return true;
 }
 
+static void close_share(Execution *execution, Share *share) {
+    share->is_running = false;
+    share->window = 0;
+    share->member->execution = NULL;
+    execution->running--;
+}
+
 static bool end_share(Execution *execution, int rank, const Plait__Finished *finished, Error *error) {
     Share *share = &execution->shares[rank];
     if (finished->job != execution->id ||
         (!finished->error && current_shipment(&execution->plan->programs[rank], STEP_SEND, &share->received)))
         return FAIL(error, ERROR_INVALID, "it finished a job without sending its results");
-    share->is_running = false;
-    share->window = 0;
-    share->member->execution = NULL;
-    execution->running--;
+    close_share(execution, share);
+    if (finished->team_broke) {
+        Error reason;
+        error_set(&reason, ERROR_UNAVAILABLE, "worker %d: %s", share->member->rank,
+                  finished->error ? finished->error->message : "an exchange failed");
+        execution_abandon(execution, &reason);
+    }
     execution->allocations += finished->allocations;
     // The members that stop because another has failed report a cancellation, and may be the first to report.
     ErrorCode known = execution->failure.code;
@@ -230,20 +239,30 @@ void execution_cancel(Execution *execution, const Error *reason) {
     for (int rank = 0; rank < execution->plan->worker_count; rank++) {
         const Share *share = &execution->shares[rank];
         if (share->is_running) {
-            worker_send_to_control(&share->member->peer, &message);
-            worker_send(&share->member->peer, &message, NULL);
+            member_send_to_control(share->member, &message);
+            member_send(share->member, &message, NULL);
         }
     }
 }
 
 void execution_abandon(Execution *execution, const Error *reason) {
+    execution->is_abandoned |= !execution->is_cancelled;
     execution_cancel(execution, reason);
     for (int rank = 0; rank < execution->plan->worker_count; rank++) {
-        if (execution->shares[rank].is_running)
-            execution->shares[rank].member->execution = NULL;
+        Share *share = &execution->shares[rank];
+        if (share->is_running && share->member->launch->is_gone)
+            close_share(execution, share);
+        else if (share->is_running)
+            member_abandon_epoch(share->member, execution->team->epoch);
     }
-    execution->running = 0;
-    execution->team = NULL;
+}
+
+bool execution_has_lost_member(const Execution *execution) {
+    for (int rank = 0; rank < execution->plan->worker_count; rank++) {
+        if (execution->shares[rank].member && execution->shares[rank].member->launch->is_gone)
+            return true;
+    }
+    return false;
 }
 
 static void free_kept_buffers(const Execution *execution) {
@@ -260,7 +279,7 @@ static void free_kept_buffers(const Execution *execution) {
 void execution_destroy(Execution *execution, bool was_committed) {
     if (!execution)
         return;
-    if (!was_committed && execution->team)
+    if (!was_committed)
         free_kept_buffers(execution);
     for (int i = 0; execution->downloads && i < execution->plan->downloads.count; i++)
         contents_release(&execution->downloads[i]);

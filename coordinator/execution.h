@@ -24,13 +24,14 @@ struct Execution {
     void *owner; // for whoever started it
     CachedPlan *cached;
     const Plan *plan;
-    Team *team; // NULL once it is gone, or if there is none
+    Team *team; // stays as it is for as long as there is an execution
     Arena arena;
     Contents *const *inputs; // borrowed; by input, NULL where the coordinator has no bytes
     Contents *downloads;
     Share *shares; // by rank in the plan
     int running;
     bool is_cancelled;
+    bool is_abandoned; // it lost a worker or a link, and might succeed if it ran again
     Error failure;
     int failed_node; // or -1
     uint64_t allocations;
@@ -53,8 +54,10 @@ MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *messag
 // It fails with that error, once its workers have ended their shares.
 void execution_cancel(Execution *execution, const Error *reason);
 
-// Ends it at once, because its team is about to be dissolved.
+// Likewise, but its workers also give up their exchanges, and those that are gone are not waited for.
 void execution_abandon(Execution *execution, const Error *reason);
+
+bool execution_has_lost_member(const Execution *execution);
 
 // Once nothing is running. Unless it was committed, the workers free what it kept. Null-safe.
 void execution_destroy(Execution *execution, bool was_committed);

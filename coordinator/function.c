@@ -5,6 +5,10 @@
 
 #include "ops/table.h"
 
+enum {
+    NODE_INPUT_LIMIT = 1 << 16
+};
+
 bool input_is_resident(const Plait__Input *input) {
     return input->source_case == PLAIT__INPUT__SOURCE_RESIDENT ||
            input->source_case == PLAIT__INPUT__SOURCE_RESIDENT_ID;
@@ -21,12 +25,7 @@ bool function_read_input(const Function *function, int input, const ProtobufCBin
         return FAIL(error, ERROR_INVALID, "input '%s': %s takes %lld bytes, not %zu",
                     function->job->inputs[input]->name, tensor_type_text(type).chars,
                     (long long)tensor_type_bytes(type), data->len);
-    if (!contents_create(contents, spool, type, error))
-        return false;
-    Box whole = box_whole(&type->shape);
-    contents_write(contents, &whole, 0, box_count(&whole), data->data);
-    contents_seal(contents);
-    return true;
+    return contents_from_bytes(contents, spool, type, data->data, error);
 }
 
 static bool read_inputs(Function *function, Spool *spool, Error *error) {
@@ -152,9 +151,6 @@ static bool take_fingerprint(Function *function, Error *error) {
 
 static bool check_function(Function *function, Spool *spool, Error *error) {
     const Plait__Job *job = function->job;
-    if (job->n_inputs > NODE_LIMIT || job->n_nodes > NODE_LIMIT || job->n_outputs > NODE_LIMIT)
-        return FAIL(error, ERROR_INVALID, "a job may have at most %d inputs, nodes and outputs each",
-                    NODE_LIMIT);
     function->types = ARENA_NEW(&function->arena, TensorType, job->n_inputs);
     function->constants = ARENA_NEW(&function->arena, Contents, job->n_inputs);
     function->inputs_updated = ARENA_NEW(&function->arena, int, job->n_nodes);
@@ -218,7 +214,7 @@ static bool add_node(const Plait__Job *job, const Plait__Node *message, Table *n
     const Op *op = op_find(message->op, error);
     if (!op)
         return false;
-    if (message->n_inputs > NODE_LIMIT || message->n_attributes > OP_MAX_ATTRIBUTES)
+    if (message->n_inputs > NODE_INPUT_LIMIT || message->n_attributes > OP_MAX_ATTRIBUTES)
         return FAIL(error, ERROR_INVALID, "%s: it has too many inputs or attributes", op->name);
     int *inputs = ARENA_NEW(&graph->arena, int, message->n_inputs);
     if (!inputs)

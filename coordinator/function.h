@@ -6,10 +6,6 @@
 
 #include "coordinator/store.h"
 
-enum {
-    NODE_LIMIT = 1 << 16
-}; // also of a job's inputs and of its outputs
-
 typedef struct {
     uint64_t id; // once prepared
     int references;

@@ -1,6 +1,5 @@
 #include "coordinator/listener.h"
 
-#include <arpa/inet.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,29 +12,18 @@ enum {
     LAST_WORDS_MILLISECONDS = 500
 };
 
-bool address_is_local(const char *address) {
-    if (strncmp(address, "ipc://", 6) == 0)
-        return true;
-    char host[64] = "";
-    const char *port = strrchr(address, ':');
-    if (strncmp(address, "tcp://", 6) != 0 || port < address + 6)
-        return false;
-    snprintf(host, sizeof host, "%.*s", (int)(port - address - 6), address + 6);
-    struct in_addr number;
-    if (inet_pton(AF_INET, host, &number) == 1)
-        return ntohl(number.s_addr) >> 24 == 127;
-    return strcmp(host, "localhost") == 0 || strcmp(host, "lo") == 0 || strcmp(host, "[::1]") == 0;
-}
+// After this, a client whose host has vanished is gone.
+static const double unreachable_seconds = 30;
 
-bool listener_open(Listener *listener, void *context, const char *address, Error *error) {
+bool listener_open(Listener *listener, void *context, const char *address, const Key *key, Error *error) {
     *listener = (Listener){wire_socket(context, ZMQ_ROUTER, error)};
-    if (!listener->socket)
+    if (!listener->socket || !key_apply(key, listener->socket, error))
         return false;
     wire_set_option(listener->socket, ZMQ_ROUTER_MANDATORY, 1);
     wire_set_option(listener->socket, ZMQ_SNDHWM, UNREAD_REPLY_LIMIT);
     wire_set_option(listener->socket, ZMQ_RCVHWM, QUEUED_MESSAGES);
     wire_set_option(listener->socket, ZMQ_BACKLOG, CONNECTION_BACKLOG);
-    wire_set_option(listener->socket, ZMQ_TCP_KEEPALIVE, 1);
+    wire_set_keepalive(listener->socket, unreachable_seconds);
     wire_set_option(listener->socket, ZMQ_LINGER, LAST_WORDS_MILLISECONDS);
     wire_set_option(listener->socket, ZMQ_IPV6, strchr(address, '[') != NULL);
     listener->monitor =

@@ -1,6 +1,7 @@
 // A bound ROUTER socket, and the peers that are reached through it.
 #pragma once
 
+#include "proto/keys.h"
 #include "proto/wire.h"
 
 typedef struct {
@@ -17,10 +18,9 @@ typedef struct {
     int connection;
 } Peer;
 
-// Whether only this machine can reach the address.
-bool address_is_local(const char *address);
-
-MUST_CHECK bool listener_open(Listener *listener, void *context, const char *address, Error *error);
+// `key` may be NULL.
+MUST_CHECK bool listener_open(Listener *listener, void *context, const char *address, const Key *key,
+                              Error *error);
 
 // Safe on a zeroed listener.
 void listener_close(Listener *listener);

@@ -1,22 +1,15 @@
 #include "coordinator/membership.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "coordinator/profiles.h"
 #include "core/clock.h"
-#include "core/log.h"
 #include "core/numbers.h"
 
 enum {
     ROLE_INDEX = sizeof WORKER_ROUTE_PREFIX - 1,
-    TEAM_SIZE_LIMIT = 1 << 16
-};
-
-enum {
-    LEAST_PROBE_BYTES = 256 << 10,
-    PROBE_BYTES = 4 << 20,
-    NCCL_PROBE_BYTES = 32 << 20
+    LAUNCH_SIZE_LIMIT = 1 << 16
 };
 
 bool route_is_worker(const Route *route, uint64_t *key, bool *is_control) {
@@ -33,189 +26,50 @@ void worker_send(const Peer *peer, Plait__ToWorker *message, zmq_msg_t *payload)
     peer_send(peer, &message->base, payload);
 }
 
-void worker_send_to_control(const Peer *peer, Plait__ToWorker *message) {
+static void send_to_control(const Peer *peer, Plait__ToWorker *message) {
     Peer control = *peer;
     control.route.id[ROLE_INDEX] = 'c';
     worker_send(&control, message, NULL);
 }
 
-void worker_send_stop(const Peer *peer, const Error *reason) {
+void worker_send_stop(const Peer *peer, const Error *reason, bool may_return) {
     Plait__Error error = wire_error(reason);
+    Plait__Stop stop = PLAIT__STOP__INIT;
+    stop.reason = reason->code == ERROR_NONE ? NULL : &error;
+    stop.may_return = may_return;
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
     message.body_case = PLAIT__TO_WORKER__BODY_STOP;
-    message.stop = &error;
-    worker_send_to_control(peer, &message);
-    if (peer->route.id[ROLE_INDEX] != 'c')
-        worker_send(peer, &message, NULL);
+    message.stop = &stop;
+    send_to_control(peer, &message);
 }
 
-static bool is_rate(double number) {
-    return isfinite(number) && number > 0;
+void member_send(const Member *member, Plait__ToWorker *message, zmq_msg_t *payload) {
+    if (!member->launch->is_gone)
+        worker_send(&member->peer, message, payload);
+    else if (payload)
+        zmq_msg_close(payload);
 }
 
-static bool read_profile(const Plait__Join *join, WorkerProfile *profile) {
-    *profile =
-        (WorkerProfile){.bytes_per_second = join->bytes_per_second, .launch_seconds = join->launch_seconds};
-    bool is_valid = join->n_operations_per_second > DTYPE_F32 && is_rate(join->bytes_per_second) &&
-                    is_rate(join->launch_seconds) && is_rate(join->cpu_share) &&
-                    (join->speed == 0 || is_rate(join->speed));
-    for (size_t dtype = 0; is_valid && dtype < DTYPE_COUNT; dtype++) {
-        double rate = join->operations_per_second[dtype < join->n_operations_per_second ? dtype : DTYPE_F32];
-        profile->operations_per_second[dtype] = rate;
-        is_valid = is_rate(rate);
-    }
-    return is_valid;
+void member_send_to_control(const Member *member, Plait__ToWorker *message) {
+    if (!member->launch->is_gone)
+        send_to_control(&member->peer, message);
 }
 
-bool members_are_alike(const Member *a, const Member *b) {
-    return strcmp(a->about->backend, b->about->backend) == 0 &&
-           strcmp(a->about->device, b->about->device) == 0 && a->about->threads == b->about->threads &&
-           a->about->cpu_share == b->about->cpu_share && a->about->speed == b->about->speed;
-}
-
-// Like workers differ only by noise, which only ever slows one down; so each gets the best of their figures.
-static void level_profiles(Team *team) {
-    for (int rank = 0; rank < team->size; rank++) {
-        WorkerProfile *own = &team->members[rank]->profile;
-        for (int other = 0; other < team->size; other++) {
-            const WorkerProfile *theirs = &team->members[other]->profile;
-            if (!members_are_alike(team->members[rank], team->members[other]))
-                continue;
-            for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-                own->operations_per_second[dtype] =
-                    fmax(own->operations_per_second[dtype], theirs->operations_per_second[dtype]);
-            own->bytes_per_second = fmax(own->bytes_per_second, theirs->bytes_per_second);
-            own->launch_seconds = fmin(own->launch_seconds, theirs->launch_seconds);
-        }
-    }
-}
-
-static bool each_has_own_gpu(const Team *team) {
-    for (int rank = 0; rank < team->size; rank++) {
-        const char *gpu = team->members[rank]->about->gpu;
-        if (!*gpu)
-            return false;
-        for (int other = 0; other < rank; other++) {
-            if (strcmp(gpu, team->members[other]->about->gpu) == 0)
-                return false;
-        }
-    }
-    return true;
-}
-
-static void scale_profile(WorkerProfile *profile, double factor) {
-    for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-        profile->operations_per_second[dtype] *= factor;
-    profile->bytes_per_second *= factor;
-}
-
-static void apply_quotas_and_speeds(Team *team) {
-    WorkerProfile fastest = {0};
-    for (int rank = 0; rank < team->size; rank++) {
-        WorkerProfile *profile = &team->members[rank]->profile;
-        scale_profile(profile, team->members[rank]->about->cpu_share);
-        if (profile->operations_per_second[DTYPE_F32] > fastest.operations_per_second[DTYPE_F32])
-            fastest = *profile;
-    }
-    for (int rank = 0; rank < team->size; rank++) {
-        Member *member = team->members[rank];
-        if (member->about->speed > 0) {
-            member->profile = fastest;
-            scale_profile(&member->profile, member->about->speed);
-        }
-    }
-}
-
-static void form_team(Team *team) {
-    const Plait__Join *first = team->members[0]->about;
-    bool uses_nccl = first->nccl_id.len > 0 && each_has_own_gpu(team);
-    team->transport = uses_nccl ? "nccl" : "mpi";
-    level_profiles(team);
-    apply_quotas_and_speeds(team);
-    Plait__Form form = PLAIT__FORM__INIT;
-    if (uses_nccl)
-        form.nccl_id = first->nccl_id;
-    int64_t probe_bytes = uses_nccl ? NCCL_PROBE_BYTES : PROBE_BYTES;
-    for (int rank = 0; rank < team->size; rank++)
-        probe_bytes = clamp_i64(member_memory_left(team->members[rank]) / 8, LEAST_PROBE_BYTES, probe_bytes);
-    form.probe_bytes = (uint32_t)probe_bytes;
+void member_abandon_epoch(const Member *member, uint64_t epoch) {
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
-    message.body_case = PLAIT__TO_WORKER__BODY_FORM;
-    message.form = &form;
-    for (int rank = 0; rank < team->size; rank++)
-        worker_send(&team->members[rank]->peer, &message, NULL);
+    message.body_case = PLAIT__TO_WORKER__BODY_ABANDON;
+    message.abandon = epoch;
+    member_send_to_control(member, &message);
 }
 
-static void answer_probe(const Member *member, uint32_t chunks) {
-    for (uint32_t sent = 0; sent == 0 || sent < chunks; sent++) {
-        zmq_msg_t payload;
-        if (zmq_msg_init_size(&payload, chunks ? CHUNK_BYTES : 0) != 0)
-            zmq_msg_init(&payload);
-        memset(zmq_msg_data(&payload), 0, zmq_msg_size(&payload));
-        Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
-        message.body_case = PLAIT__TO_WORKER__BODY_CHUNK;
-        worker_send(&member->peer, &message, &payload);
-    }
-}
-
-// An exchange ends when its slowest link is done.
-static bool take_slower(LinkProfile *link, const Plait__LinkSpeed *speed) {
-    if (!speed)
-        return true;
-    link->seconds = fmax(link->seconds, speed->seconds);
-    if (link->bytes_per_second == 0 || speed->bytes_per_second < link->bytes_per_second)
-        link->bytes_per_second = speed->bytes_per_second;
-    return is_rate(speed->seconds) && is_rate(speed->bytes_per_second);
-}
-
-bool membership_follow_measuring(Membership *membership, Member *member, const Plait__FromWorker *message,
-                                 Error *error) {
-    Team *team = member->team;
-    if (message->body_case == PLAIT__FROM_WORKER__BODY_PROBE &&
-        message->probe <= WORKER_WINDOW_BYTES / CHUNK_BYTES) {
-        answer_probe(member, message->probe);
-        return true;
-    }
-    if (message->body_case != PLAIT__FROM_WORKER__BODY_LINKS || team->joined < team->size ||
-        member->has_measured || !take_slower(&team->between_workers, message->links->between_workers) ||
-        !take_slower(&team->to_coordinator, message->links->to_coordinator))
-        return FAIL(error, ERROR_INVALID, "it sent a message that makes no sense while its team forms");
-    member->has_measured = true;
-    if (++team->measured < team->size)
-        return true;
-    if (team->size == 1)
-        team->between_workers = team->to_coordinator;
-    if (team->between_workers.bytes_per_second == 0 || team->to_coordinator.bytes_per_second == 0)
-        return FAIL(error, ERROR_INVALID, "its team did not measure its links");
-    team->epoch = ++membership->epoch;
-    log_line(LOG_DEBUG, "a team of %d is ready", team->size);
-    return true;
-}
-
-static void team_destroy(Team *team) {
-    if (!team)
-        return;
-    free(team->members);
-    free(team->profiles);
-    free(team);
-}
-
-static Team *find_or_add_team(Membership *membership, const Plait__Join *join) {
-    Team **link = &membership->teams;
-    while (*link && (*link)->world != join->world)
-        link = &(*link)->next;
-    if (*link)
-        return *link;
-    Team *team = calloc(1, sizeof *team);
-    if (team)
-        *team = (Team){.world = join->world,
-                       .size = (int)join->size,
-                       .members = calloc(join->size, sizeof(Member *)),
-                       .profiles = calloc(join->size, sizeof(WorkerProfile))};
-    if (team && team->members && team->profiles)
-        return *link = team;
-    team_destroy(team);
-    return NULL;
+void member_free_buffer(const Member *member, uint64_t buffer) {
+    Plait__Free order = PLAIT__FREE__INIT;
+    order.buffers = &buffer;
+    order.n_buffers = 1;
+    Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+    message.body_case = PLAIT__TO_WORKER__BODY_FREE;
+    message.free = &order;
+    member_send(member, &message, NULL);
 }
 
 static void member_destroy(Member *member) {
@@ -228,8 +82,12 @@ static Member *member_create(uint64_t key, const Peer *peer, const Plait__Join *
     Member *member = malloc(sizeof *member);
     if (!member)
         return NULL;
-    *member = (Member){key, .peer = *peer, .last_heard = clock_seconds(),
-                       .device_free = (int64_t)join->memory_free, .next_buffer = 1};
+    *member = (Member){key,
+                       .peer = *peer,
+                       .last_heard = clock_seconds(),
+                       .device_free = (int64_t)join->memory_free,
+                       .next_buffer = 1,
+                       .rank = -1};
     Plait__Join *about = wire_copy(&member->arena, &join->base);
     if (!about) {
         member_destroy(member);
@@ -242,26 +100,77 @@ static Member *member_create(uint64_t key, const Peer *peer, const Plait__Join *
     return member;
 }
 
+static void launch_destroy(Launch *launch) {
+    for (int rank = 0; launch->members && rank < launch->size; rank++)
+        member_destroy(launch->members[rank]);
+    free(launch->members);
+    free(launch);
+}
+
+static Launch *find_launch(const Membership *membership, uint64_t world) {
+    Launch *launch = membership->launches;
+    while (launch && (launch->world != world || launch->is_gone))
+        launch = launch->next;
+    return launch;
+}
+
+static Launch *add_launch(Membership *membership, const Plait__Join *join) {
+    Launch *launch = malloc(sizeof *launch);
+    if (!launch)
+        return NULL;
+    *launch = (Launch){NULL, join->world, (int)join->size, .members = calloc(join->size, sizeof(Member *))};
+    if (!launch->members) {
+        launch_destroy(launch);
+        return NULL;
+    }
+    Launch **link = &membership->launches;
+    while (*link)
+        link = &(*link)->next;
+    return *link = launch;
+}
+
+// So that choosing a team cannot fail.
+static bool make_room(Membership *membership) {
+    Team *team = &membership->team;
+    size_t capacity = (size_t)team->size + membership->members.count + 1;
+    Member **members = realloc(team->members, capacity * sizeof(Member *));
+    if (members)
+        team->members = members;
+    WorkerProfile *profiles = realloc(team->profiles, capacity * sizeof(WorkerProfile));
+    if (profiles)
+        team->profiles = profiles;
+    return members && profiles && table_reserve(&membership->members, 1);
+}
+
+Launch *membership_find_stale(const Membership *membership, const Plait__Join *join) {
+    Launch *launch = find_launch(membership, join->world);
+    return launch && join->rank < (uint32_t)launch->size && launch->members[join->rank] ? launch : NULL;
+}
+
 bool membership_join(Membership *membership, uint64_t key, const Peer *peer, const Plait__Join *join,
                      Error *error) {
     WorkerProfile profile;
-    if (join->size > TEAM_SIZE_LIMIT || join->rank >= join->size || join->memory_budget > INT64_MAX ||
-        !read_profile(join, &profile))
+    if (join->size > LAUNCH_SIZE_LIMIT || join->rank >= join->size ||
+        join->memory_budget > TENSOR_MAX_BYTES || !profile_read(join, &profile))
         return FAIL(error, ERROR_INVALID, "the worker's rank, team size, memory or speeds make no sense");
-    Team *team = find_or_add_team(membership, join);
-    if (team &&
-        (team->size != (int)join->size || team->members[join->rank] || membership_find(membership, key)))
+    Launch *launch = find_launch(membership, join->world);
+    if (membership_find(membership, key) ||
+        (launch && (launch->size != (int)join->size || launch->members[join->rank])))
         return FAIL(error, ERROR_INVALID, "rank %u of that launch has joined already", join->rank);
-    Member *member = team ? member_create(key, peer, join) : NULL;
-    if (!member || !table_put(&membership->members, &member->key, sizeof key, member)) {
+    Member *member = make_room(membership) ? member_create(key, peer, join) : NULL;
+    if (member && !launch)
+        launch = add_launch(membership, join);
+    if (!member || !launch || !table_put(&membership->members, &member->key, sizeof key, member)) {
         member_destroy(member);
         return FAIL_NO_MEMORY(error);
     }
-    member->team = team;
-    member->profile = profile;
-    team->members[join->rank] = member;
-    if (++team->joined == team->size)
-        form_team(team);
+    member->launch = launch;
+    launch->members[join->rank] = member;
+    launch->mpi_is_spent |= join->mpi_is_spent;
+    if (++launch->joined == launch->size) {
+        membership->must_regroup = true;
+        membership->avoids_nccl = false;
+    }
     return true;
 }
 
@@ -269,36 +178,70 @@ Member *membership_find(const Membership *membership, uint64_t key) {
     return table_get(&membership->members, &key, sizeof key);
 }
 
-int membership_ready_workers(const Membership *membership, const Listener *listener) {
+int membership_count_serving(const Membership *membership, const Listener *listener) {
     int count = 0;
-    for (const Team *team = membership->teams; team; team = team->next)
-        count += team->epoch && (!listener || team->members[0]->peer.listener == listener) ? team->size : 0;
+    for (const Launch *launch = membership->launches; launch; launch = launch->next) {
+        if (launch->has_served && !launch->is_gone &&
+            (!listener || launch->members[0]->peer.listener == listener))
+            count += launch->size;
+    }
     return count;
 }
 
-void membership_dissolve(Membership *membership, Team *team, const Error *reason) {
-    for (int rank = 0; rank < team->size; rank++) {
-        Member *member = team->members[rank];
-        if (!member)
-            continue;
-        worker_send_stop(&member->peer, reason);
-        table_remove(&membership->members, &member->key, sizeof member->key);
-        member_destroy(member);
-    }
-    Team **link = &membership->teams;
-    while (*link != team)
-        link = &(*link)->next;
-    *link = team->next;
-    membership->epoch++;
-    team_destroy(team);
+bool membership_is_settled(const Membership *membership) {
+    return !membership->must_regroup && membership->team.stage == TEAM_READY;
 }
 
-bool team_is_idle(const Team *team) {
-    for (int rank = 0; rank < team->size; rank++) {
-        if (team->members[rank]->execution)
-            return false;
+void team_abandon_forming(const Team *team) {
+    for (int rank = 0; team->stage == TEAM_FORMING && rank < team->size; rank++) {
+        if (team->members[rank]->owes_answer)
+            member_abandon_epoch(team->members[rank], team->epoch);
     }
-    return true;
+}
+
+void membership_dismiss(Membership *membership, Launch *launch, const Error *reason, bool may_return) {
+    for (int rank = 0; rank < launch->size; rank++) {
+        Member *member = launch->members[rank];
+        if (!member)
+            continue;
+        worker_send_stop(&member->peer, reason, may_return);
+        table_remove(&membership->members, &member->key, sizeof member->key);
+        member->owes_answer = false;
+    }
+    launch->is_gone = true;
+    if (launch->is_in_team) {
+        membership->must_regroup = membership->team.has_lost_member = true;
+        membership->avoids_nccl = false;
+        team_abandon_forming(&membership->team);
+    }
+    membership_sweep(membership);
+}
+
+void membership_sweep(Membership *membership) {
+    for (Launch **link = &membership->launches; *link;) {
+        Launch *launch = *link;
+        if (launch->is_gone && !launch->is_in_team) {
+            *link = launch->next;
+            launch_destroy(launch);
+        } else {
+            link = &launch->next;
+        }
+    }
+}
+
+void membership_release(Membership *membership) {
+    for (Launch *launch = membership->launches; launch; launch = launch->next)
+        launch->is_in_team = false;
+    membership_sweep(membership);
+    table_release(&membership->members);
+    free(membership->team.members);
+    free(membership->team.profiles);
+    arena_release(&membership->team.arena);
+}
+
+const char *team_transport(const Team *team) {
+    static const char *const names[] = {"", "mpi", "nccl", "zmq"};
+    return names[team->transport];
 }
 
 int64_t member_memory_left(const Member *member) {
@@ -311,14 +254,4 @@ ClusterProfile team_cluster(Team *team) {
         team->profiles[rank].memory_free = member_memory_left(team->members[rank]);
     }
     return (ClusterProfile){team->profiles, team->size, team->between_workers, team->to_coordinator};
-}
-
-void member_free_buffer(const Member *member, uint64_t buffer) {
-    Plait__Free order = PLAIT__FREE__INIT;
-    order.buffers = &buffer;
-    order.n_buffers = 1;
-    Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
-    message.body_case = PLAIT__TO_WORKER__BODY_FREE;
-    message.free = &order;
-    worker_send(&member->peer, &message, NULL);
 }

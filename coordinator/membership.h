@@ -1,5 +1,5 @@
-// Who the workers are. The ranks of one launch form a team, which shares one communicator and lives and dies
-// together. Each change starts a new epoch.
+// Who the workers are. The ranks of one launch join, leave and are lost together. All whole launches make up
+// the team, which has one communicator. It changes only between jobs, and each change starts a new epoch.
 #pragma once
 
 #include "coordinator/listener.h"
@@ -7,12 +7,12 @@
 #include "plan/plan.h"
 #include "proto/worker.pb-c.h"
 
-typedef struct Team Team;
+typedef struct Launch Launch;
 typedef struct Execution Execution;
 
 typedef struct {
     uint64_t key;
-    Team *team;
+    Launch *launch;
     Peer peer; // its executor's socket
     Arena arena;
     const Plait__Join *about;
@@ -20,65 +20,110 @@ typedef struct {
     double last_heard;
     int64_t device_free;
     int64_t held_bytes; // in pieces of residents
-    bool has_measured;
     uint64_t next_buffer;
     uint64_t programs[PROGRAM_TABLE_SIZE]; // the serial of the plan whose program it has at each index
     Execution *execution;                  // the job that it is running, or NULL
     bool is_reserved;                      // by a job that waits for it, during one pass of the scheduler
+
+    int rank;         // in the team, or in the next while that is being chosen; -1 for none
+    bool owes_answer; // about the team that is forming
+    int blame;        // for that team's failure
 } Member;
 
-struct Team {
-    Team *next;
+struct Launch {
+    Launch *next; // in the order of joining
     uint64_t world;
-    uint64_t epoch; // in which it became ready for jobs; 0 until then
     int size;
     int joined;
-    Member **members;        // by rank
-    WorkerProfile *profiles; // by rank, for `team_cluster`
-    const char *transport;
-    int measured; // members that have reported their links
-    LinkProfile between_workers;
-    LinkProfile to_coordinator;
+    Member **members; // by rank in the launch
+    bool is_in_team;
+    bool has_served; // in a team that became ready
+    bool is_leaving;
+    bool is_gone; // it stays in the team, and hears nothing, until the next one is chosen
+    bool mpi_is_spent;
 };
 
-// Zeroed at first.
+typedef enum {
+    TEAM_READY,
+    TEAM_INVITED,
+    TEAM_FORMING,
+} TeamStage;
+
 typedef struct {
-    Table members; // by key
-    Team *teams;
     uint64_t epoch;
+    TeamStage stage;
+    int size;
+    Member **members;        // by rank
+    WorkerProfile *profiles; // by rank, for `team_cluster`
+    Plait__Transport transport;
+    LinkProfile between_workers;
+    LinkProfile to_coordinator;
+
+    // While it forms.
+    Arena arena;
+    Plait__Contact **contacts; // by rank
+    Error failure;             // the first that a member reported
+    bool has_lost_member;
+} Team;
+
+// Zeroed at first, but for the last four fields.
+typedef struct {
+    Table members; // by key; those that are not gone
+    Launch *launches;
+    Team team;
+    bool must_regroup;
+    bool avoids_nccl; // it failed for these members
+
+    double silence;
+    bool is_public;
+    bool has_keys;
+    bool is_insecure;
 } Membership;
 
 // Whether the route is a worker's, and then its key and whether it is that of the control socket.
 bool route_is_worker(const Route *route, uint64_t *key, bool *is_control);
 
-// Forms the team once it is whole.
+Member *membership_find(const Membership *membership, uint64_t key);
+
+// The launch that has this join's rank already, because the worker gave up a stay unnoticed; or NULL.
+Launch *membership_find_stale(const Membership *membership, const Plait__Join *join);
+
 MUST_CHECK bool membership_join(Membership *membership, uint64_t key, const Peer *peer,
                                 const Plait__Join *join, Error *error);
-// Handles the probes and the report with which a member measures its links. The last report makes the team
-// ready.
-MUST_CHECK bool membership_follow_measuring(Membership *membership, Member *member,
-                                            const Plait__FromWorker *message, Error *error);
 
-Member *membership_find(const Membership *membership, uint64_t key);
-// Those that came through that listener, or for NULL through any.
-int membership_ready_workers(const Membership *membership, const Listener *listener);
+// Tells its members to stop, and frees it unless it is in the team. A reason without a code is an orderly
+// end.
+void membership_dismiss(Membership *membership, Launch *launch, const Error *reason, bool may_return);
 
-// Tells the members to stop, and frees the team. A reason without a code is an orderly end.
-void membership_dissolve(Membership *membership, Team *team, const Error *reason);
+// Frees the launches that are gone, when the team no longer refers to them.
+void membership_sweep(Membership *membership);
+
+// Those that have served and are not gone, if they came through that listener, or for NULL through any.
+int membership_count_serving(const Membership *membership, const Listener *listener);
+
+// Whether jobs may start on the team.
+bool membership_is_settled(const Membership *membership);
+
+// Once every launch is dismissed.
+void membership_release(Membership *membership);
 
 // The team as the planner sees it now; valid until the next call.
 ClusterProfile team_cluster(Team *team);
 
-bool team_is_idle(const Team *team);
+// As reports name it.
+const char *team_transport(const Team *team);
+
+// Ends the waits of the members that are forming it.
+void team_abandon_forming(const Team *team);
 
 int64_t member_memory_left(const Member *member);
 
-// Whether they have the same kind of device and as many threads, and so are taken to be equally fast.
-bool members_are_alike(const Member *a, const Member *b);
-
 // These set the version. A worker that cannot be reached is left to be noticed by its closed connection.
 void worker_send(const Peer *peer, Plait__ToWorker *message, zmq_msg_t *payload);
-void worker_send_to_control(const Peer *peer, Plait__ToWorker *message);
-void worker_send_stop(const Peer *peer, const Error *reason);
+void worker_send_stop(const Peer *peer, const Error *reason, bool may_return);
 
+// These send nothing to a member that is gone.
+void member_send(const Member *member, Plait__ToWorker *message, zmq_msg_t *payload);
+void member_send_to_control(const Member *member, Plait__ToWorker *message);
+void member_abandon_epoch(const Member *member, uint64_t epoch);
 void member_free_buffer(const Member *member, uint64_t buffer);

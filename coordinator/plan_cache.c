@@ -45,7 +45,7 @@ static void make_keys(const PlanQuery *query, XXH128_hash_t *strategy_key, XXH12
     *exact_key = hash_more(*strategy_key, &versions, 1);
 }
 
-static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest *request, Error *error) {
+static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest request, Error *error) {
     const Plait__Job *job = query->function->job;
     PlanInput *inputs = ARENA_NEW(&graph->arena, PlanInput, job->n_inputs);
     if (!inputs) {
@@ -55,7 +55,7 @@ static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest *re
     for (size_t i = 0; i < job->n_inputs; i++) {
         const Resident *resident = query->residents[i];
         inputs[i].stored = !resident || resident->is_durable || query->described;
-        if (resident && resident->team == query->team && !(query->evictable && resident->is_durable)) {
+        if (resident && query->team && !(query->evictable && resident->is_durable)) {
             inputs[i].pieces = resident->pieces;
             inputs[i].piece_count = resident->piece_count;
         }
@@ -66,11 +66,11 @@ static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest *re
         query->team->profiles[rank].memory_free =
             (int64_t)member->about->memory_budget - member->held_bytes + query->evictable[rank];
     }
-    request->graph = graph;
-    request->inputs = inputs;
-    request->output_count = (int)job->n_outputs;
-    request->cluster = query->described ? query->described : &cluster;
-    return plan_create(request, error);
+    request.graph = graph;
+    request.inputs = inputs;
+    request.output_count = (int)job->n_outputs;
+    request.cluster = query->described ? query->described : &cluster;
+    return plan_create(&request, error);
 }
 
 static Plan *make_plan(const PlanQuery *query, const Strategy *strategy, bool explain, Error *error) {
@@ -79,7 +79,7 @@ static Plan *make_plan(const PlanQuery *query, const Strategy *strategy, bool ex
     Plan *plan = NULL;
     if (function_build_graph(query->function, query->residents, &graph, &outputs, error)) {
         PlanRequest request = {.outputs = outputs, .strategy = strategy, .explain = explain};
-        plan = plan_in_graph(query, &graph, &request, error);
+        plan = plan_in_graph(query, &graph, request, error);
     }
     graph_release(&graph);
     return plan;

@@ -22,7 +22,7 @@ typedef struct {
     uint64_t searches; // for a strategy
 } PlanCache;
 
-// `team` is NULL if there is none. The residents are by input; only their pieces on that team count.
+// The residents are by input.
 typedef struct {
     const Function *function;
     Resident *const *residents;

@@ -1,13 +1,22 @@
 #include "coordinator/requests.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "coordinator/described_cluster.h"
+#include "coordinator/ending.h"
+#include "coordinator/room.h"
+#include "coordinator/start.h"
+#include "coordinator/status.h"
 #include "coordinator/streams.h"
 #include "core/numbers.h"
+
+enum {
+    FUNCTION_LIMIT = 1 << 16, // that one client has prepared
+    LONGEST_HEADING = 13,     // of a request's version and id, on the wire
+};
 
 // One request being handled. A handler that fails leaves the reply to its caller.
 typedef struct {
@@ -20,9 +29,43 @@ typedef struct {
     size_t clients;
 } Context;
 
+static Function *make_function(const Context *context, const Plait__Job *job, Error *error) {
+    return room_check_message(&context->scheduler->settings, job, error)
+               ? function_create_take(&context->parcel->arena, job, &context->store->spool, error)
+               : NULL;
+}
+
+static bool take_place_in_queue(const Context *context, Job *job, Error *error) {
+    int64_t message_bytes = (int64_t)zmq_msg_size(&context->parcel->envelope);
+    return room_take_in_queue(&context->scheduler->settings, job, message_bytes, error);
+}
+
+// Only a request that changes something, or is resent, needs its session's ledger.
+static bool open_ledger(const Context *context, Job *job, Error *error) {
+    const Plait__Origin *origin = context->request->origin;
+    if (!origin || job->origin.ledger)
+        return true;
+    if (origin->session.len != SESSION_BYTES || context->id == 0)
+        return FAIL(error, ERROR_INVALID, "an origin needs a session of %d bytes, and a request id above 0",
+                    SESSION_BYTES);
+    job->origin.connection = origin->connection;
+    if (!origin->resent && !job->changes_store)
+        return true;
+    char whose[KEY_TEXT_SIZE + SESSION_BYTES] = "";
+    memcpy(whose, context->client->identity.public_key, KEY_TEXT_SIZE);
+    memcpy(whose + KEY_TEXT_SIZE, origin->session.data, SESSION_BYTES);
+    Ledger *ledger = ledger_open(&context->scheduler->ledgers, XXH3_128bits(whose, sizeof whose), error);
+    if (!ledger)
+        return false;
+    if (origin->connection > ledger->connection)
+        ledger->connection = origin->connection;
+    job->origin = (Origin){ledger, origin->connection, origin->settled, origin->resent};
+    return true;
+}
+
 static Function *find_function(const Context *context, const Plait__Run *run, Error *error) {
     if (run->what_case == PLAIT__RUN__WHAT_JOB)
-        return function_create_take(&context->parcel->arena, run->job, &context->store->spool, error);
+        return make_function(context, run->job, error);
     Function *function = NULL;
     if (run->what_case == PLAIT__RUN__WHAT_FUNCTION)
         function = table_get(&context->client->functions, &run->function, sizeof run->function);
@@ -37,6 +80,15 @@ static Function *find_function(const Context *context, const Plait__Run *run, Er
 
 static bool admit(const Context *context, Job *job, Error *error) {
     const Plait__Run *run = context->request->run;
+    const Plait__Origin *origin = context->request->origin;
+    if (!open_ledger(context, job, error))
+        return false;
+    if (origin && origin->recall_only)
+        return FAIL(
+            error, ERROR_UNAVAILABLE,
+            "the connection broke before the job took effect, and its arguments cannot be sent again");
+    if (!(run->deadline >= 0 && isfinite(run->deadline)))
+        return FAIL(error, ERROR_INVALID, "a deadline is a number of seconds, not %g", run->deadline);
     job->explain = run->explain;
     if (run->cluster && !run->explain)
         return FAIL(error, ERROR_INVALID,
@@ -46,6 +98,11 @@ static bool admit(const Context *context, Job *job, Error *error) {
     job->function = find_function(context, run, error);
     if (!job->function)
         return false;
+    job->changes_store = job->function->changes_store;
+    if (!open_ledger(context, job, error) || !take_place_in_queue(context, job, error))
+        return false;
+    scheduler_set_deadline(context->scheduler, job,
+                           run->deadline > 0 ? run->deadline : context->scheduler->settings.deadline);
     size_t inputs = job->function->job->n_inputs;
     job->arguments = ARENA_NEW(&job->arena, Contents, inputs);
     job->residents = ARENA_NEW(&job->arena, Resident *, inputs);
@@ -53,7 +110,17 @@ static bool admit(const Context *context, Job *job, Error *error) {
     if (job->arena.failed)
         return FAIL_NO_MEMORY(error);
     return upload_start(job, run, &context->store->spool, error) &&
-           (job->state != JOB_UPLOADING || scheduler_check_early(context->scheduler, job, error));
+           (job->state != JOB_UPLOADING || job_check_early(context->scheduler, job, error));
+}
+
+// A resent request that cannot run may have run before, which is only known in its turn.
+static void refuse(const Context *context, Job *job, const Error *reason) {
+    bool has_room = context->client->jobs.count <= 2 * (size_t)context->scheduler->settings.queued_jobs;
+    job->origin.refusal =
+        job->origin.is_resent && has_room ? arena_copy(&job->arena, reason, sizeof *reason) : NULL;
+    job->state = JOB_WAITING;
+    if (!job->origin.refusal)
+        job_fail(context->scheduler, job, reason);
 }
 
 static bool handle_run(const Context *context, Error *error) {
@@ -61,7 +128,7 @@ static bool handle_run(const Context *context, Error *error) {
     if (!job)
         return false;
     if (!admit(context, job, error))
-        scheduler_fail(context->scheduler, job, error);
+        refuse(context, job, error);
     else if (job->state == JOB_UPLOADING)
         upload_grant(job, QUEUED_MESSAGES);
     scheduler_notice(context->scheduler, context->client);
@@ -82,7 +149,7 @@ static bool handle_chunk(const Context *context, Error *error) {
         return false;
     if (!upload_take_chunk(job, context->request->chunk, &context->parcel->payload, &context->store->spool,
                            error))
-        scheduler_fail(context->scheduler, job, error);
+        job_fail(context->scheduler, job, error);
     else if (job->state == JOB_UPLOADING)
         upload_grant(job, 1);
     else
@@ -97,7 +164,7 @@ static bool handle_credit(const Context *context, Error *error) {
     bool is_done = false;
     bool was_sent = delivery_send(job, context->request->credit->chunks, &is_done, error);
     if (!was_sent || is_done)
-        job_destroy(job);
+        job_discard(context->scheduler, job);
     return was_sent;
 }
 
@@ -107,19 +174,26 @@ static bool handle_cancel(const Context *context, Error *error) {
     client_reply_done(context->client, context->id);
     // A job that is being delivered has had its reply.
     if (job && job->state == JOB_DELIVERING)
-        job_destroy(job);
+        job_discard(context->scheduler, job);
     else if (job)
-        scheduler_fail(context->scheduler, job, &(Error){ERROR_CANCELLED, "the job was cancelled"});
+        job_fail(context->scheduler, job, &(Error){ERROR_CANCELLED, "the job was cancelled"});
     return true;
 }
 
 static bool handle_prepare(const Context *context, Error *error) {
     Client *client = context->client;
-    Function *function = function_create_take(&context->parcel->arena, context->request->prepare,
-                                              &context->store->spool, error);
+    uint64_t id = context->request->prepare_as ? context->request->prepare_as : client->last_function + 1;
+    if (id > INT64_MAX || table_get(&client->functions, &id, sizeof id))
+        return FAIL(error, ERROR_INVALID, "function id %" PRIu64 " is taken or too large", id);
+    if (client->functions.count >= FUNCTION_LIMIT)
+        return FAIL(error, ERROR_OUT_OF_MEMORY, "a client may have at most %d prepared functions",
+                    FUNCTION_LIMIT);
+    Function *function = make_function(context, context->request->prepare, error);
     if (!function)
         return false;
-    function->id = ++client->last_function;
+    function->id = id;
+    if (id > client->last_function)
+        client->last_function = id;
     if (!table_put(&client->functions, &function->id, sizeof function->id, function)) {
         function_release(function);
         return FAIL_NO_MEMORY(error);
@@ -143,7 +217,12 @@ static bool handle_deletion(const Context *context, Error *error) {
         return false;
     job->deletion = request;
     job->arena = context->parcel->arena;
+    job->arena.limit = 0;
     context->parcel->arena = (Arena){0};
+    job->changes_store = !job_is_release(job);
+    if (!take_place_in_queue(context, job, error) ||
+        (job->changes_store && !open_ledger(context, job, error)))
+        refuse(context, job, error);
     scheduler_notice(context->scheduler, context->client);
     return true;
 }
@@ -154,8 +233,8 @@ static int compare_names(const void *a, const void *b) {
 
 static bool handle_list(const Context *context, Error *error) {
     const char *name = context->request->list->name;
-    const Table *names = &context->store->by_name;
-    const Resident *only = *name ? store_find_name(context->store, name, error) : NULL;
+    const Table *names = &context->client->space->by_name;
+    const Resident *only = *name ? store_find_name(context->client->space, name, error) : NULL;
     if (*name && !only)
         return false;
     Plait__Listing listing = PLAIT__LISTING__INIT;
@@ -176,52 +255,11 @@ static bool handle_list(const Context *context, Error *error) {
     return true;
 }
 
-static Plait__LinkSpeed *describe_link(Arena *arena, const LinkProfile *link) {
-    Plait__LinkSpeed speed = PLAIT__LINK_SPEED__INIT;
-    speed.seconds = link->seconds;
-    speed.bytes_per_second = link->bytes_per_second;
-    return arena_copy(arena, &speed, sizeof speed);
-}
-
-static void describe_member(Arena *arena, const Member *member, Plait__WorkerStatus *status) {
-    const Plait__Join *about = member->about;
-    status->host = about->host;
-    status->pid = about->pid;
-    status->backend = about->backend;
-    status->device = about->device;
-    status->speed = member->profile.operations_per_second[DTYPE_F32] / 1e9;
-    status->memory_total = about->memory_total;
-    status->memory_free = (uint64_t)min_i64(member->device_free, member_memory_left(member));
-    status->memory_held = (uint64_t)member->held_bytes;
-    status->threads = about->threads;
-    status->team = member->team->epoch;
-    status->rank = about->rank;
-    status->busy = member->execution != NULL;
-    status->between_workers =
-        member->team->size > 1 ? describe_link(arena, &member->team->between_workers) : NULL;
-    status->to_coordinator = describe_link(arena, &member->team->to_coordinator);
-}
-
 static bool handle_status(const Context *context, Error *error) {
-    const Scheduler *scheduler = context->scheduler;
-    Plait__Status status = PLAIT__STATUS__INIT;
-    status.workers = wire_new_messages(&context->parcel->arena, &plait__worker_status__descriptor,
-                                       membership_ready_workers(scheduler->membership, NULL));
-    if (!status.workers)
+    Plait__Status status;
+    if (!status_describe(context->scheduler, &context->parcel->arena, &status))
         return FAIL_NO_MEMORY(error);
-    for (const Team *team = scheduler->membership->teams; team; team = team->next) {
-        for (int rank = 0; team->epoch && rank < team->size; rank++)
-            describe_member(&context->parcel->arena, team->members[rank], status.workers[status.n_workers++]);
-    }
-    status.epoch = scheduler->membership->epoch;
     status.clients = context->clients;
-    status.residents = context->store->by_id.count;
-    scheduler_count_jobs(scheduler, &status.jobs_waiting, &status.jobs_running);
-    status.jobs_done = scheduler->jobs_done;
-    status.jobs_failed = scheduler->jobs_failed;
-    status.plans = scheduler->plans.searches;
-    status.bytes_to_workers = scheduler->bytes_to_workers;
-    status.pid = getpid();
     Plait__Reply reply = PLAIT__REPLY__INIT;
     reply.body_case = PLAIT__REPLY__BODY_STATUS;
     reply.status = &status;
@@ -243,12 +281,36 @@ static bool (*const handlers[])(const Context *context, Error *error) = {
     [PLAIT__REQUEST__BODY_STATUS] = handle_status,   [PLAIT__REQUEST__BODY_PING] = handle_ping,
 };
 
+// Encoders put fields in order, so the id can be had without unpacking the rest. 0 if it cannot.
+static uint64_t peek_at_id(Parcel *parcel) {
+    for (size_t size = (size_t)min_i64((int64_t)zmq_msg_size(&parcel->envelope), LONGEST_HEADING); size > 0;
+         size--) {
+        const Plait__Request *heading =
+            wire_unpack(&parcel->arena, &plait__request__descriptor, zmq_msg_data(&parcel->envelope), size);
+        if (heading)
+            return heading->id;
+    }
+    return 0;
+}
+
+void request_refuse(const Peer *peer, Parcel *parcel, const Error *reason) {
+    client_reply_error(&(Client){*peer}, peek_at_id(parcel), reason);
+}
+
 void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t clients) {
     Error error;
+    int64_t size = (int64_t)zmq_msg_size(&parcel->envelope);
+    if (size > scheduler->settings.message_bytes) {
+        error_set(&error, ERROR_INVALID, "the message has %s, and the limit is %s (--max-message)",
+                  bytes_text(size).chars, bytes_text(scheduler->settings.message_bytes).chars);
+        request_refuse(&client->peer, parcel, &error);
+        return;
+    }
     const Plait__Request *request = parcel_unpack(parcel, &plait__request__descriptor, &error);
-    Context context = {scheduler, scheduler->store,          client, parcel,
-                       request,   request ? request->id : 0, clients};
-    if (error.code == ERROR_NONE) {
+    Context context = {scheduler, scheduler->store, client,
+                       parcel,    request,          request ? request->id : peek_at_id(parcel),
+                       clients};
+    if (request && error.code == ERROR_NONE) {
         if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case])
             error_set(&error, ERROR_UNSUPPORTED, "the request has no body that this version of plait knows");
         else if (handlers[request->body_case](&context, &error))
@@ -259,7 +321,7 @@ void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t
                                     request->body_case == PLAIT__REQUEST__BODY_CREDIT);
     Job *job = is_in_stream ? job_find(client, context.id) : NULL;
     if (job && !job->deletion)
-        scheduler_fail(scheduler, job, &error);
+        job_fail(scheduler, job, &error);
     else
         client_reply_error(client, context.id, &error);
 }

@@ -1,6 +1,5 @@
 #include "coordinator/result.h"
 
-#include "coordinator/commit.h"
 #include "coordinator/streams.h"
 #include "core/clock.h"
 
@@ -21,9 +20,14 @@ static void describe_plan(Arena *arena, const Plan *plan, Plait__Report *report)
 }
 
 // Everything in it but what the commit decides.
-static bool start_result(Job *job, const Plan *plan, Plait__Result *result, Plait__Report *report,
-                         Error *error) {
+static Plait__Result *start_result(Job *job, const Plan *plan, Error *error) {
     const Function *function = job->function;
+    Plait__Result *result = ARENA_NEW(&job->arena, Plait__Result, 1);
+    Plait__Report *report = ARENA_NEW(&job->arena, Plait__Report, 1);
+    if (!result || !report) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
     plait__result__init(result);
     plait__report__init(report);
     result->report = report;
@@ -31,18 +35,12 @@ static bool start_result(Job *job, const Plan *plan, Plait__Result *result, Plai
     result->outputs = wire_new_messages(&job->arena, &plait__tensor__descriptor, (int)result->n_outputs);
     result->updated = wire_new_messages(&job->arena, &plait__tensor__descriptor, function->update_count);
     describe_plan(&job->arena, plan, report);
-    if (job->arena.failed)
-        return FAIL_NO_MEMORY(error);
-    for (size_t i = 0; i < result->n_outputs; i++)
+    for (size_t i = 0; result->outputs && i < result->n_outputs; i++)
         wire_describe(&job->arena, result->outputs[i], &plan->outputs[i].type);
-    return !job->arena.failed || FAIL_NO_MEMORY(error);
-}
-
-static void send_result(Job *job, Plait__Result *result) {
-    Plait__Reply reply = PLAIT__REPLY__INIT;
-    reply.body_case = PLAIT__REPLY__BODY_RESULT;
-    reply.result = result;
-    client_reply(job->client, job->request, &reply, NULL);
+    if (!job->arena.failed)
+        return result;
+    error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+    return NULL;
 }
 
 static bool take_outputs(Job *job, Error *error) {
@@ -60,43 +58,40 @@ static bool take_outputs(Job *job, Error *error) {
     return true;
 }
 
-bool result_commit_and_send(Job *job, Store *store, bool *is_streamed, Error *error) {
+void result_refresh(Job *job, const Commit *commit, Plait__Result *result) {
     const Function *function = job->function;
-    Execution *execution = job->execution;
-    Plait__Result result;
-    Plait__Report report;
-    Resident **kept = ARENA_NEW(&job->arena, Resident *, function->job->n_outputs);
-    Commit commit = {store, execution, function->job, job->residents, job->client->id};
-    if (!start_result(job, execution->plan, &result, &report, error) || !take_outputs(job, error) ||
-        !delivery_start(job, &result, error) || !commit_job(&commit, kept, error))
-        return false;
-    for (size_t i = 0; i < result.n_outputs; i++) {
-        if (kept[i])
-            resident_describe(&job->arena, kept[i], result.outputs[i]);
+    for (size_t i = 0; i < result->n_outputs; i++) {
+        if (commit->outputs[i].resident)
+            change_describe(&job->arena, &commit->outputs[i], result->outputs[i]);
     }
-    for (; result.n_updated < (size_t)function->update_count; result.n_updated++)
-        resident_describe(&job->arena, job->residents[function->inputs_updated[result.n_updated]],
-                          result.updated[result.n_updated]);
-    if (report.n_collectives > 0)
-        report.transport = (char *)execution->team->transport;
-    report.allocations = execution->allocations;
-    report.planned = job->was_planned;
-    report.seconds = clock_seconds() - execution->started;
-    send_result(job, &result);
-    for (size_t i = 0; i < result.n_outputs; i++) {
-        if (kept[i])
-            store_release(store, kept[i]);
-    }
-    *is_streamed = result.streamed;
-    return true;
+    result->n_updated = (size_t)function->update_count;
+    for (size_t i = 0; i < result->n_updated; i++)
+        change_describe(&job->arena, &commit->inputs[function->inputs_updated[i]], result->updated[i]);
+    result->report->seconds = clock_seconds() - job->execution->started;
+}
+
+Plait__Result *result_make(Job *job, const Commit *commit, Error *error) {
+    const Execution *execution = job->execution;
+    Plait__Result *result = start_result(job, execution->plan, error);
+    if (!result || !take_outputs(job, error) || !delivery_start(job, result, error))
+        return NULL;
+    Plait__Report *report = result->report;
+    if (report->n_collectives > 0)
+        report->transport = (char *)team_transport(execution->team);
+    report->allocations = execution->allocations;
+    report->planned = job->was_planned;
+    report->attempts = (uint32_t)job->attempts;
+    result_refresh(job, commit, result);
+    return result;
 }
 
 bool result_send_explanation(Job *job, const Plan *plan, Error *error) {
-    Plait__Result result;
-    Plait__Report report;
-    if (!start_result(job, plan, &result, &report, error))
+    Plait__Reply reply = PLAIT__REPLY__INIT;
+    reply.body_case = PLAIT__REPLY__BODY_RESULT;
+    reply.result = start_result(job, plan, error);
+    if (!reply.result)
         return false;
-    result.explanation = plan->explanation.items;
-    send_result(job, &result);
+    reply.result->explanation = plan->explanation.items;
+    client_reply(job->client, job->request, &reply, NULL);
     return true;
 }

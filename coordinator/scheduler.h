@@ -4,40 +4,45 @@
 
 #include "coordinator/client.h"
 #include "coordinator/execution.h"
+#include "coordinator/settings.h"
+#include "coordinator/state/saver.h"
 
-// Zeroed at first, but for the store and the membership.
+// Zeroed at first, but for the first four fields.
 typedef struct {
     Store *store;
     Membership *membership;
+    Settings settings;
+    Saver *saver; // NULL if nothing outlives the coordinator
+    Ledgers ledgers;
     PlanCache plans;
     Client *first_in_turn;
-    bool has_news; // something has happened that may let a job start
+    bool has_news;        // something has happened that may let a job start
+    double next_deadline; // no job's is earlier; 0 if none has one
+    int executions;       // of jobs that are running or being saved
+    int saves;
 
     uint64_t last_execution;
     uint64_t jobs_done;
     uint64_t jobs_failed;
+    uint64_t jobs_retried;
     uint64_t bytes_to_workers;
 } Scheduler;
 
 // Says that a job of the client has become ready.
 void scheduler_notice(Scheduler *scheduler, Client *client);
 
-// Starts every job that can start, if there is news.
+// If there is news: renews the team if that is due, and starts every job that can start.
 void scheduler_dispatch(Scheduler *scheduler);
 
-// Ends a job of which nothing is running any more.
-void scheduler_finish(Scheduler *scheduler, Job *job);
+// From now; 0 for none.
+void scheduler_set_deadline(Scheduler *scheduler, Job *job, double seconds);
+void scheduler_enforce_deadlines(Scheduler *scheduler);
 
-// Fails a job in any state: at once, or when its workers have stopped.
-void scheduler_fail(Scheduler *scheduler, Job *job, const Error *reason);
+// Cancels the client's jobs and frees it, with its unnamed tensors, when the last has ended. They are
+// answered with `reason`, unless that is NULL.
+void scheduler_dismiss_take(Scheduler *scheduler, Client *client, const Error *reason);
 
-// Refuses what can be refused before a job's arguments are streamed.
-MUST_CHECK bool scheduler_check_early(Scheduler *scheduler, Job *job, Error *error);
-
-// Cancels the client's jobs and frees it, with its unnamed tensors, when the last has ended.
-void scheduler_dismiss_take(Scheduler *scheduler, Client *client);
-
-// Fails the team's jobs, forgets its pieces and dissolves it. A reason without a code is an orderly end.
-void scheduler_lose_team(Scheduler *scheduler, Team *team, const Error *reason);
+// As `membership_dismiss`; the jobs that it had a part in will run again.
+void scheduler_lose_launch(Scheduler *scheduler, Launch *launch, const Error *reason, bool may_return);
 
 void scheduler_count_jobs(const Scheduler *scheduler, uint64_t *waiting, uint64_t *running);

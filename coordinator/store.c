@@ -4,10 +4,27 @@
 #include <stdlib.h>
 #include <string.h>
 
-Resident *store_create(Store *store, const char *name, const TensorType *type, Error *error) {
+Space *store_find_space(Store *store, const char *name, Error *error) {
+    Space *space = table_get(&store->spaces, name, strlen(name));
+    if (space)
+        return space;
+    space = malloc(sizeof *space);
+    if (space) {
+        *space = (Space){strdup(name)};
+        if (space->name && table_put(&store->spaces, space->name, strlen(name), space))
+            return space;
+        free(space->name);
+    }
+    free(space);
+    error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+    return NULL;
+}
+
+Resident *store_create(Store *store, Space *space, uint64_t id, const char *name, const TensorType *type,
+                       Error *error) {
     Resident *resident = malloc(sizeof *resident);
     if (resident) {
-        *resident = (Resident){++store->last_id, name ? strdup(name) : NULL, .references = 1, .type = *type};
+        *resident = (Resident){id, space, name ? strdup(name) : NULL, .references = 1, .type = *type};
         if ((!name || resident->name) &&
             table_put(&store->by_id, &resident->id, sizeof resident->id, resident))
             return resident;
@@ -18,24 +35,23 @@ Resident *store_create(Store *store, const char *name, const TensorType *type, E
     return NULL;
 }
 
-bool store_reserve_names(Store *store, int count, Error *error) {
-    return table_reserve(&store->by_name, (size_t)count) || FAIL_NO_MEMORY(error);
-}
-
 void store_publish_take(Store *store, Resident *resident, uint64_t owner) {
+    Space *space = resident->space;
+    space->bytes += tensor_type_bytes(&resident->type);
+    resident->is_published = true;
     if (!resident->name) {
         resident->owner = owner;
         return;
     }
-    Resident *replaced = table_get(&store->by_name, resident->name, strlen(resident->name));
+    Resident *replaced = table_get(&space->by_name, resident->name, strlen(resident->name));
     if (replaced)
         store_unpublish(store, replaced);
-    if (!table_put(&store->by_name, resident->name, strlen(resident->name), resident))
+    if (!table_put(&space->by_name, resident->name, strlen(resident->name), resident))
         abort(); // room was reserved
 }
 
-Resident *store_find_name(const Store *store, const char *name, Error *error) {
-    Resident *resident = table_get(&store->by_name, name, strlen(name));
+Resident *store_find_name(const Space *space, const char *name, Error *error) {
+    Resident *resident = table_get(&space->by_name, name, strlen(name));
     if (!resident)
         error_set(error, ERROR_NOT_FOUND, "there is no resident tensor named '%s'", name);
     return resident;
@@ -51,7 +67,9 @@ Resident *store_find_unnamed(const Store *store, uint64_t id, uint64_t owner, Er
 
 void store_unpublish(Store *store, Resident *resident) {
     if (resident->name)
-        table_remove(&store->by_name, resident->name, strlen(resident->name));
+        table_remove(&resident->space->by_name, resident->name, strlen(resident->name));
+    resident->space->bytes -= tensor_type_bytes(&resident->type);
+    resident->is_published = false;
     resident->owner = 0;
     store_release(store, resident);
 }
@@ -59,10 +77,11 @@ void store_unpublish(Store *store, Resident *resident) {
 void store_release(Store *store, Resident *resident) {
     if (--resident->references > 0)
         return;
-    resident_place_take(resident, NULL, NULL, 0);
+    resident_place_take(store, resident, NULL, 0);
     table_remove(&store->by_id, &resident->id, sizeof resident->id);
     contents_release(&resident->contents);
     free(resident->name);
+    free(resident->damage);
     free(resident);
 }
 
@@ -85,32 +104,60 @@ void store_forget_owner(Store *store, uint64_t owner) {
     unpublish_all(store, false, owner);
 }
 
-void store_forget_team(Store *store, const Team *team) {
+static bool stays(const Store *store, const Piece *piece) {
+    return store->team->members[piece->worker]->rank >= 0;
+}
+
+static bool stays_whole(const Store *store, const Resident *resident) {
+    for (int i = 0; i < resident->piece_count; i++) {
+        const Piece *piece = &resident->pieces[i];
+        bool is_covered = stays(store, piece);
+        for (int j = 0; !is_covered && j < resident->piece_count; j++)
+            is_covered =
+                stays(store, &resident->pieces[j]) && box_contains(&resident->pieces[j].box, &piece->box);
+        if (!is_covered && box_count(&piece->box) > 0)
+            return false;
+    }
+    return true;
+}
+
+static void follow_ranks(const Store *store, Resident *resident) {
+    int count = 0;
+    for (int i = 0; i < resident->piece_count; i++) {
+        if (!stays(store, &resident->pieces[i]))
+            continue;
+        resident->pieces[count] = resident->pieces[i];
+        resident->pieces[count++].worker = store->team->members[resident->pieces[i].worker]->rank;
+    }
+    resident->piece_count = count;
+}
+
+void store_follow_ranks(Store *store) {
     size_t cursor = 0;
     for (Resident *resident; (resident = table_next(&store->by_id, &cursor));) {
-        if (resident->team != team)
-            continue;
-        resident->is_lost |= !resident->is_durable && resident->piece_count > 0;
-        resident->piece_count = 0;
-        resident->generation++;
-        resident_place_take(resident, NULL, NULL, 0);
+        // A durable one is placed anew, since the planner would leave it where it lies, and new workers idle.
+        if (resident->is_durable || !stays_whole(store, resident)) {
+            resident->is_lost |= !resident->is_durable;
+            resident_place_take(store, resident, NULL, 0);
+        }
+        follow_ranks(store, resident);
     }
 }
 
-void store_count_evictable(const Store *store, const Team *team, int64_t *bytes) {
+void store_count_evictable(const Store *store, int64_t *bytes) {
     size_t cursor = 0;
     for (const Resident *resident; (resident = table_next(&store->by_id, &cursor));) {
-        for (int i = 0; resident->team == team && resident->is_durable && i < resident->piece_count; i++)
+        for (int i = 0; resident->is_durable && i < resident->piece_count; i++)
             bytes[resident->pieces[i].worker] += resident->pieces[i].buffer_bytes;
     }
 }
 
-void store_evict(Store *store, Team *team) {
+void store_evict(Store *store) {
     size_t cursor = 0;
     for (Resident *resident; (resident = table_next(&store->by_id, &cursor));) {
-        if (resident->team == team && resident->is_durable) {
+        if (resident->piece_count > 0 && resident->is_durable) {
             resident->generation++;
-            resident_place_take(resident, NULL, NULL, 0);
+            resident_place_take(store, resident, NULL, 0);
         }
     }
 }
@@ -123,21 +170,45 @@ static bool has_buffer(const Piece *pieces, int count, const Piece *wanted) {
     return false;
 }
 
-void resident_place_take(Resident *resident, Team *team, Piece *pieces, int count) {
+static void count_as_held(const Store *store, const Piece *pieces, int count) {
+    for (int i = 0; i < count; i++)
+        store->team->members[pieces[i].worker]->held_bytes += pieces[i].buffer_bytes;
+}
+
+void resident_place_take(const Store *store, Resident *resident, Piece *pieces, int count) {
     for (int i = 0; i < resident->piece_count; i++) {
         Piece *piece = &resident->pieces[i];
-        Member *member = resident->team->members[piece->worker];
+        Member *member = store->team->members[piece->worker];
         member->held_bytes -= piece->buffer_bytes;
-        if (team != resident->team || !has_buffer(pieces, count, piece))
+        if (!has_buffer(pieces, count, piece))
             member_free_buffer(member, piece->buffer);
     }
-    for (int i = 0; i < count; i++)
-        team->members[pieces[i].worker]->held_bytes += pieces[i].buffer_bytes;
+    count_as_held(store, pieces, count);
     free(resident->pieces);
-    resident->team = team;
     resident->pieces = pieces;
     resident->piece_count = count;
     resident->version++;
+}
+
+void resident_add_pieces(const Store *store, Resident *resident, const Piece *pieces, int count) {
+    Piece *all = realloc(resident->pieces, ((size_t)resident->piece_count + (size_t)count) * sizeof(Piece));
+    if (!all) {
+        for (int i = 0; i < count; i++)
+            member_free_buffer(store->team->members[pieces[i].worker], pieces[i].buffer);
+        return;
+    }
+    memcpy(all + resident->piece_count, pieces, (size_t)count * sizeof(Piece));
+    count_as_held(store, pieces, count);
+    resident->pieces = all;
+    resident->piece_count += count;
+    resident->version++;
+    resident->generation++;
+}
+
+void resident_set_type(Resident *resident, const TensorType *type) {
+    if (resident->is_published)
+        resident->space->bytes += tensor_type_bytes(type) - tensor_type_bytes(&resident->type);
+    resident->type = *type;
 }
 
 void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *message) {
@@ -146,6 +217,7 @@ void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *me
     message->name = resident->name ? resident->name : "";
     message->durable = resident->is_durable;
     message->lost = resident->is_lost;
+    message->bytes_on_workers = 0;
     for (int i = 0; i < resident->piece_count; i++)
         message->bytes_on_workers += (uint64_t)resident->pieces[i].buffer_bytes;
 }
@@ -153,6 +225,12 @@ void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *me
 void store_close(Store *store) {
     unpublish_all(store, true, 0);
     table_release(&store->by_id);
-    table_release(&store->by_name);
+    size_t cursor = 0;
+    for (Space *space; (space = table_next(&store->spaces, &cursor));) {
+        table_release(&space->by_name);
+        free(space->name);
+        free(space);
+    }
+    table_release(&store->spaces);
     spool_close(&store->spool);
 }

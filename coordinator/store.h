@@ -12,18 +12,29 @@ enum {
     NAME_LIMIT = 1024
 };
 
+// A namespace. Clients see only the names of their own.
+typedef struct {
+    char *name;
+    Table by_name;
+    int64_t bytes;          // of its residents, with or without names
+    int64_t promised_bytes; // that running jobs will add
+    int promised_names;     // for which `by_name` has room
+} Space;
+
 typedef struct {
     uint64_t id;
+    Space *space;
     char *name;     // NULL for an unnamed one
     uint64_t owner; // of an unnamed one: its client, until that lets go; else 0
     int references; // its name or its owner, and jobs
     TensorType type;
     bool is_durable;
+    bool is_published;
     bool is_lost;
+    char *damage; // of a durable one that is lost: what is wrong with its file
     Contents contents;
 
-    Team *team; // that has its pieces, or NULL
-    Piece *pieces;
+    Piece *pieces; // on the team
     int piece_count;
 
     uint64_t version;     // grows with every change of its contents or its pieces
@@ -33,26 +44,28 @@ typedef struct {
     bool is_being_edited;
 } Resident;
 
-// Zeroed at first, but for the spool.
+// Zeroed at first, but for the spool and the team.
 typedef struct {
     Spool spool;
+    Team *team;
     Table by_id;
-    Table by_name;
+    Table spaces;
     uint64_t last_id;
 } Store;
 
-// A resident that nothing refers to yet but the caller's reference. `name` may be NULL.
-MUST_CHECK Resident *store_create(Store *store, const char *name, const TensorType *type, Error *error);
+// Makes it if need be. It lives as long as the store.
+MUST_CHECK Space *store_find_space(Store *store, const char *name, Error *error);
 
-// Makes sure that as many more names can be published without failing.
-MUST_CHECK bool store_reserve_names(Store *store, int count, Error *error);
+// A resident that nothing refers to yet but the caller's reference. `name` may be NULL.
+MUST_CHECK Resident *store_create(Store *store, Space *space, uint64_t id, const char *name,
+                                  const TensorType *type, Error *error);
 
 // Gives the caller's reference to the resident's name, in place of any other of that name, or else to the
-// owner.
+// owner. Its space has room for the name.
 void store_publish_take(Store *store, Resident *resident, uint64_t owner);
 
 // These add no reference, and fail as not found.
-Resident *store_find_name(const Store *store, const char *name, Error *error);
+Resident *store_find_name(const Space *space, const char *name, Error *error);
 Resident *store_find_unnamed(const Store *store, uint64_t id, uint64_t owner, Error *error);
 
 // Takes away its name or its owner.
@@ -60,18 +73,23 @@ void store_unpublish(Store *store, Resident *resident);
 void store_release(Store *store, Resident *resident);
 void store_forget_owner(Store *store, uint64_t owner);
 
-// Forgets the pieces on a team that is gone; a transient resident that had any is lost.
-void store_forget_team(Store *store, const Team *team);
+// Gives the pieces the ranks that their members will have in the next team. A resident that is then no longer
+// whole loses all its pieces, and is lost if it is transient.
+void store_follow_ranks(Store *store);
 
-// Adds up, by rank, the bytes of the team's pieces that the store could send again.
-void store_count_evictable(const Store *store, const Team *team, int64_t *bytes);
+// Adds up, by rank, the bytes of the pieces that the store could send again.
+void store_count_evictable(const Store *store, int64_t *bytes);
 
-// Has an idle team drop those pieces.
-void store_evict(Store *store, Team *team);
+// Has the workers drop those pieces. No job may be running.
+void store_evict(Store *store);
 
 // Takes over an array from malloc as its placement, and has the workers free the buffers that it leaves out.
-void resident_place_take(Resident *resident, Team *team, Piece *pieces, int count);
+void resident_place_take(const Store *store, Resident *resident, Piece *pieces, int count);
 
+// Adds to its placement; or, without the memory for that, has the workers free these pieces.
+void resident_add_pieces(const Store *store, Resident *resident, const Piece *pieces, int count);
+
+void resident_set_type(Resident *resident, const TensorType *type);
 void resident_describe(Arena *arena, const Resident *resident, Plait__Tensor *message);
 
 // When no job is left.

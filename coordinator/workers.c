@@ -1,15 +1,19 @@
 #include "coordinator/workers.h"
 
 #include "coordinator/coordinator.h"
+#include "coordinator/ending.h"
+#include "coordinator/forming.h"
 #include "core/clock.h"
 #include "core/log.h"
 
-static void lose(Scheduler *scheduler, const Member *member, const char *cause) {
+// One that has broken the protocol would only do so again.
+static void lose(Scheduler *scheduler, const Member *member, const char *cause, bool may_return) {
     Error reason;
-    error_set(&reason, ERROR_UNAVAILABLE, "worker %u (pid %lld on %s) was lost: %s", member->about->rank,
-              (long long)member->about->pid, member->about->host, cause);
+    error_set(&reason, ERROR_UNAVAILABLE, "worker %d (pid %lld on %s) was lost: %s",
+              member->rank >= 0 ? member->rank : (int)member->about->rank, (long long)member->about->pid,
+              member->about->host, cause);
     log_line(LOG_WARNING, "%s", reason.message);
-    scheduler_lose_team(scheduler, member->team, &reason);
+    scheduler_lose_launch(scheduler, member->launch, &reason, may_return);
 }
 
 // Takes as long wherever the bytes differ.
@@ -22,9 +26,23 @@ static bool has_token(const Plait__Join *join, const uint8_t *token) {
     return difference == 0;
 }
 
-static void answer_heartbeat(Member *member, const Peer *peer, const Plait__FromWorker *message) {
-    if (member && message->body_case == PLAIT__FROM_WORKER__BODY_HEARTBEAT)
-        member->device_free = (int64_t)(message->heartbeat->memory_free & INT64_MAX);
+static void let_leave(Scheduler *scheduler, Launch *launch) {
+    launch->is_leaving = true;
+    scheduler->has_news = true;
+    if (launch->is_in_team)
+        scheduler->membership->must_regroup = true;
+    else
+        membership_dismiss(scheduler->membership, launch, &(Error){0}, false);
+}
+
+static void answer_heartbeat(Scheduler *scheduler, Member *member, const Peer *peer,
+                             const Plait__Heartbeat *heartbeat) {
+    if (member)
+        member->device_free = (int64_t)(heartbeat->memory_free & INT64_MAX);
+    if (heartbeat->leaving && member)
+        let_leave(scheduler, member->launch);
+    else if (heartbeat->leaving)
+        worker_send_stop(peer, &(Error){0}, false);
     Plait__Empty empty = PLAIT__EMPTY__INIT;
     Plait__ToWorker answer = PLAIT__TO_WORKER__INIT;
     answer.body_case = PLAIT__TO_WORKER__BODY_HEARTBEAT;
@@ -34,28 +52,37 @@ static void answer_heartbeat(Member *member, const Peer *peer, const Plait__From
 
 static bool admit(Scheduler *scheduler, uint64_t key, const Peer *peer, const Plait__FromWorker *message,
                   const uint8_t *token, Error *error) {
+    // It has been told to stop, and has not heard yet.
     if (message->body_case != PLAIT__FROM_WORKER__BODY_JOIN)
-        return FAIL(error, ERROR_UNAVAILABLE, "the coordinator has given up on this worker's team");
+        return true;
     if (token && !has_token(message->join, token))
         return FAIL(error, ERROR_DENIED,
                     "this address is only for the ranks of the coordinator's own launch");
-    if (!peer_is_connected(peer))
-        return FAIL(error, ERROR_UNAVAILABLE, "the worker's connection has closed");
+    if (!peer_is_connected(peer)) {
+        worker_send_stop(peer, &(Error){ERROR_UNAVAILABLE, "the worker's connection has closed"}, true);
+        return true;
+    }
+    Launch *stale = membership_find_stale(scheduler->membership, message->join);
+    if (stale && stale->members[message->join->rank]->peer.listener == peer->listener)
+        lose(scheduler, stale->members[message->join->rank], "it has joined again", true);
+    scheduler->has_news = true;
     return membership_join(scheduler->membership, key, peer, message->join, error);
 }
 
 static bool follow_member(Scheduler *scheduler, Member *member, const Plait__FromWorker *message,
                           Parcel *parcel, Error *error) {
-    if (member->team->epoch == 0) {
+    if (member->owes_answer) {
         scheduler->has_news = true;
-        return membership_follow_measuring(scheduler->membership, member, message, error);
+        return forming_follow(scheduler->membership, member, message, error);
     }
     Execution *execution = member->execution;
     if (!execution_handle(member, message, &parcel->payload, error))
         return false;
+    if (message->body_case == PLAIT__FROM_WORKER__BODY_FINISHED && message->finished->team_broke)
+        forming_note_break(scheduler->membership);
     scheduler->has_news |= member->execution == NULL;
     if (execution->running == 0)
-        scheduler_finish(scheduler, execution->owner);
+        job_finish(scheduler, execution->owner);
     return true;
 }
 
@@ -71,35 +98,39 @@ void workers_handle(Scheduler *scheduler, const Peer *peer, Parcel *parcel, cons
     Error error;
     const Plait__FromWorker *message = parcel_unpack(parcel, &plait__from_worker__descriptor, &error);
     bool is_well = error.code == ERROR_NONE;
-    if (is_well && is_control)
-        answer_heartbeat(member, peer, message);
-    else if (is_well)
+    if (is_well && is_control && message->body_case == PLAIT__FROM_WORKER__BODY_HEARTBEAT)
+        answer_heartbeat(scheduler, member, peer, message->heartbeat);
+    else if (is_well && !is_control)
         is_well = member ? follow_member(scheduler, member, message, parcel, &error)
                          : admit(scheduler, key, peer, message, token, &error);
     if (!is_well && member)
-        lose(scheduler, member, error.message);
+        lose(scheduler, member, error.message, false);
     else if (!is_well)
-        worker_send_stop(peer, &error);
+        worker_send_stop(peer, &error, false);
 }
 
 void workers_handle_closed(Scheduler *scheduler, const Listener *listener, int connection) {
     size_t cursor = 0;
     for (const Member *member; (member = table_next(&scheduler->membership->members, &cursor));) {
         if (member->peer.listener == listener && member->peer.connection == connection) {
-            lose(scheduler, member, "its connection closed");
+            lose(scheduler, member, "its connection closed", true);
             return;
         }
     }
 }
 
 void workers_check_silence(Scheduler *scheduler, double pause) {
-    const Member *silent = NULL;
+    const Membership *membership = scheduler->membership;
     size_t cursor = 0;
-    for (Member *member; (member = table_next(&scheduler->membership->members, &cursor));) {
+    for (Member *member; (member = table_next(&membership->members, &cursor));)
         member->last_heard += pause;
-        if (clock_seconds() - member->last_heard > silence_limit_seconds - heartbeat_seconds)
-            silent = member;
+    // The next check may be a beat away.
+    double too_long_ago = clock_seconds() - (membership->silence - heartbeat_seconds);
+    cursor = 0;
+    for (const Member *member; (member = table_next(&membership->members, &cursor));) {
+        if (member->last_heard < too_long_ago) {
+            lose(scheduler, member, "it stopped answering", true);
+            cursor = 0;
+        }
     }
-    if (silent)
-        lose(scheduler, silent, "it stopped answering");
 }

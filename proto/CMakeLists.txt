@@ -4,15 +4,15 @@ find_program(PROTOC_C protoc-c REQUIRED)
 
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 set(generated)
-foreach(name plait worker)
+foreach(name plait worker state)
   list(APPEND generated ${generated_root}/proto/${name}.pb-c.c ${generated_root}/proto/${name}.pb-c.h)
 endforeach()
 add_custom_command(
   OUTPUT ${generated}
   COMMAND ${CMAKE_COMMAND} -E make_directory ${generated_root}
-  COMMAND ${PROTOC_C} --c_out=${generated_root} proto/plait.proto proto/worker.proto
+  COMMAND ${PROTOC_C} --c_out=${generated_root} proto/plait.proto proto/worker.proto proto/state.proto
   WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
-  DEPENDS plait.proto worker.proto)
+  DEPENDS plait.proto worker.proto state.proto)
 
 plait_library(proto plait_core PkgConfig::ZMQ PkgConfig::PROTOBUF_C)
 target_sources(plait_proto PRIVATE ${generated})

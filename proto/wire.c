@@ -1,9 +1,12 @@
 #include "proto/wire.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+#include "core/clock.h"
 
 _Static_assert((int)PLAIT__DTYPE__BOOL == (int)DTYPE_BOOL &&
                    (int)PLAIT__ERROR__CODE__INTERNAL == (int)ERROR_INTERNAL,
@@ -14,6 +17,10 @@ enum {
     UNPACK_BASE_BYTES = 64 << 20,
     UNPACK_BYTES_PER_BYTE = 2,
     UNPACK_PROGRAM_BYTES_PER_BYTE = 24
+};
+
+enum {
+    MOST_KEEPALIVE_PROBES = 127 // that Linux takes
 };
 
 static void receive_route(Parcel *parcel, zmq_msg_t *frame) {
@@ -167,6 +174,18 @@ void wire_set_option(void *socket, int option, int value) {
     zmq_setsockopt(socket, option, &value, sizeof value);
 }
 
+void wire_set_keepalive(void *socket, double seconds) {
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE, 1);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_IDLE, (int)(seconds / 2) + 1);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_INTVL, 1);
+    wire_set_option(socket, ZMQ_TCP_KEEPALIVE_CNT, (int)fmin(seconds / 2 + 1, MOST_KEEPALIVE_PROBES));
+}
+
+void wire_end_context(void *context) {
+    while (context && zmq_ctx_term(context) != 0 && errno == EINTR)
+        continue;
+}
+
 void *wire_socket(void *context, int type, Error *error) {
     void *socket = zmq_socket(context, type);
     if (!socket) {
@@ -180,8 +199,9 @@ void *wire_socket(void *context, int type, Error *error) {
 }
 
 void *wire_monitor(void *context, void *socket, int events, Error *error) {
-    char address[64];
-    snprintf(address, sizeof address, "inproc://monitor-%p", socket);
+    // A closed socket's address may be given to a new one before its monitor's name is free.
+    char address[96];
+    snprintf(address, sizeof address, "inproc://monitor-%p-%.9f", socket, clock_seconds());
     void *monitor = wire_socket(context, ZMQ_PAIR, error);
     if (!monitor)
         return NULL;

@@ -25,7 +25,6 @@ enum {
 #define WORKER_ROUTE_PREFIX "plait-worker-"
 
 static const double heartbeat_seconds = 0.5;
-static const double silence_limit_seconds = 5;
 
 // How a ROUTER socket reaches a peer.
 typedef struct {
@@ -70,11 +69,17 @@ bool wire_send(void *socket, const Route *route, const ProtobufCMessage *envelop
 MUST_CHECK void *wire_socket(void *context, int type, Error *error);
 void wire_set_option(void *socket, int option, int value);
 
+// Has TCP close a connection whose other end has been out of reach for about that long.
+void wire_set_keepalive(void *socket, double seconds);
+
 // A PAIR socket on which those events of a socket arrive.
 MUST_CHECK void *wire_monitor(void *context, void *socket, int events, Error *error);
 
 // Never waits; false if there is no event.
 MUST_CHECK bool wire_next_event(void *monitor, int *event, int *value);
+
+// Null-safe. Waits until its sockets, which must be closed, have let go of their ports.
+void wire_end_context(void *context);
 
 // Stops the monitor, which may be NULL, and closes both. Null-safe.
 void wire_close(void *socket, void *monitor);

@@ -1,1 +1,1 @@
-plait_library(worker plait_mpi plait_proto)
+plait_library(worker plait_mpi plait_mesh)

@@ -1,5 +1,5 @@
 // A worker's control thread: heartbeats, cancellation and the order to stop. It has a socket of its own, so
-// that a long kernel never looks like a death.
+// that a long kernel never looks like a death. It lives for one stay with a coordinator.
 #pragma once
 
 #include <pthread.h>
@@ -7,19 +7,27 @@
 #include <stdint.h>
 
 #include "core/wakeup.h"
+#include "worker/worker.h"
 
 typedef struct {
+    const WorkerOptions *options;
+
     // Set by the control thread.
+    atomic_bool has_answer; // a coordinator is there
     atomic_bool stopping;
-    Error reason; // once `stopping`; without a code for an orderly end
+    Error reason;    // once `stopping`; without a code for an orderly end
+    bool may_return; // likewise: it should join again
     Wakeup stopped;
     atomic_uint_fast64_t cancelled_job;
+    atomic_bool abandon; // the exchanges of the executor's team, or any if `stopping`
 
     // Set by the executor.
     atomic_int_fast64_t memory_free;
 
-    const char *address;
-    double patience;
+    pthread_mutex_t lock; // of `abandon` and these two
+    uint64_t epoch;
+    uint64_t abandoned_epoch;
+
     void *socket;
     void *monitor;
     Wakeup finished;
@@ -27,12 +35,16 @@ typedef struct {
 } Control;
 
 // A DEALER that the coordinator knows as the control ('c') or executor ('x') socket of the worker with that
-// key. It is not yet connected.
-MUST_CHECK void *worker_socket(void *context, char role, uint64_t key, Error *error);
+// id. It is not yet connected.
+MUST_CHECK void *worker_socket(void *context, char role, uint64_t id, const WorkerOptions *options,
+                               Error *error);
 MUST_CHECK bool worker_socket_connect(void *socket, const char *address, Error *error);
 
-// `control` is zeroed but for `address`, `patience` and `memory_free`.
-MUST_CHECK bool control_start(Control *control, void *context, uint64_t key, Error *error);
+// `control` is zeroed but for `options` and `memory_free`.
+MUST_CHECK bool control_start(Control *control, void *context, uint64_t id, Error *error);
+
+// Says which team the executor is in. The order to abandon one may come before or after.
+void control_enter_epoch(Control *control, uint64_t epoch);
 
 // After a start that succeeded.
 void control_finish(Control *control);

@@ -18,6 +18,7 @@ typedef struct {
     int failed_node;
     bool has_voted;
     bool exchanges; // all members have their memory
+    bool team_broke;
     int64_t uncredited_bytes;
     LIST(uint64_t) freed; // buffers to drop afterwards, since this job may use them
 } Run;
@@ -137,6 +138,14 @@ static void settle_kernels(Run *run) {
         run->failure = error;
 }
 
+// The job runs through its other steps as a failed one, so that it still gives its one answer.
+static void break_team(Run *run, const Error *reason) {
+    if (!executor_leave_team(run->executor, true))
+        run->buffers = NULL;
+    run->failure = *reason;
+    run->team_broke = true;
+}
+
 // Tells every peer whether this member has its memory, and learns the same of them.
 static bool vote(Run *run, Error *error) {
     Executor *executor = run->executor;
@@ -158,7 +167,7 @@ static bool vote(Run *run, Error *error) {
     settle_kernels(run);
     votes[rank] = !is_healthy(run);
     if (!backend->functions->write(backend, executor->votes, 0, votes, size, error) ||
-        !collectives_exchange(executor->collectives, transfers, count, &executor->link.control->stopping,
+        !collectives_exchange(executor->collectives, transfers, count, &executor->link.control->abandon,
                               error) ||
         !backend->functions->read(backend, executor->votes, 0, votes, size, error))
         return false;
@@ -189,7 +198,7 @@ static void launch_overlapped(void *context) {
 
 static bool exchange(Run *run, Error *error) {
     Collectives *collectives = run->executor->collectives;
-    const atomic_bool *stopping = &run->executor->link.control->stopping;
+    const atomic_bool *abandon = &run->executor->link.control->abandon;
     const TransferList *transfers = &run->step->transfers;
     if (!collectives)
         return FAIL(error, ERROR_INVALID, "the program has an exchange, and this worker has no team");
@@ -202,9 +211,9 @@ static bool exchange(Run *run, Error *error) {
     if (collectives->is_staged)
         settle_kernels(run);
     if (run->step->overlapped == 0)
-        return collectives_exchange(collectives, transfers->items, transfers->count, stopping, error);
+        return collectives_exchange(collectives, transfers->items, transfers->count, abandon, error);
     return collectives_exchange_beside(collectives, transfers->items, transfers->count, launch_overlapped,
-                                       run, stopping, error);
+                                       run, abandon, error);
 }
 
 static bool take_step(Run *run, Error *error) {
@@ -214,7 +223,9 @@ static bool take_step(Run *run, Error *error) {
     case STEP_SEND:
         return send_back(run, run->step->shipment, error);
     case STEP_EXCHANGE:
-        return exchange(run, error);
+        if (!run->team_broke && !exchange(run, error))
+            break_team(run, error);
+        return true;
     case STEP_KERNEL:
         launch(run, run->step);
     }
@@ -251,14 +262,19 @@ static bool report(Run *run, uint64_t allocations, Error *error) {
     finished.error = run->failure.code == ERROR_NONE ? NULL : &failure;
     finished.node = run->failed_node;
     finished.allocations = allocations;
+    finished.team_broke = run->team_broke;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_FINISHED;
     message.finished = &finished;
-    if (!link_send(&run->executor->link, &message, NULL, error))
-        return false;
-    if (run->failure.code == ERROR_UNAVAILABLE)
-        *error = run->failure;
-    return run->failure.code != ERROR_UNAVAILABLE;
+    return link_send(&run->executor->link, &message, NULL, error);
+}
+
+// A worker that has lost its device ends without a report, so that the job runs again elsewhere.
+static bool still_has_device(const Run *run, Error *error) {
+    if (run->team_broke || run->failure.code != ERROR_UNAVAILABLE)
+        return true;
+    *error = run->failure;
+    return false;
 }
 
 bool executor_run(Executor *executor, const Plait__Execute *order, Error *error) {
@@ -268,10 +284,12 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
         return false;
     uint64_t allocations_before = executor->pool.allocations;
     reserve_buffers(&run);
-    // An abandoned exchange may still write to its buffers, so they are left alone if the worker is ending.
-    bool goes_on = take_steps(&run, error);
-    if (goes_on && run.buffers)
-        give_back_buffers(&run, run.buffers, run.failure.code == ERROR_NONE);
+    bool goes_on = take_steps(&run, error) && still_has_device(&run, error);
+    // Its peers may have begun exchanges that it never came to.
+    if (!goes_on && order->n_peers > 0)
+        executor_leave_team(executor, true);
+    if (run.buffers)
+        give_back_buffers(&run, run.buffers, goes_on && run.failure.code == ERROR_NONE);
     for (int i = 0; goes_on && i < run.freed.count; i++)
         pool_drop(&executor->pool, run.freed.items[i]);
     arena_release(&run.arena);
@@ -284,15 +302,27 @@ bool executor_join_take(Executor *executor, Collectives *collectives, Error *err
     return executor->votes != NULL;
 }
 
+bool executor_leave_team(Executor *executor, bool is_broken) {
+    bool may_still_write =
+        is_broken && executor->collectives && strcmp(executor->collectives->transport, "mpi") == 0;
+    executor->mpi_is_spent |= may_still_write;
+    collectives_destroy(executor->collectives);
+    if (executor->votes && !may_still_write)
+        pool_give_back(&executor->pool, executor->votes);
+    executor->collectives = NULL;
+    executor->votes = NULL;
+    for (int i = 0; i < PROGRAM_TABLE_SIZE; i++)
+        executor->programs[i].is_valid = false;
+    return !may_still_write;
+}
+
 void executor_free_buffers(Executor *executor, const Plait__Free *order) {
     for (size_t i = 0; i < order->n_buffers; i++)
         pool_drop(&executor->pool, order->buffers[i]);
 }
 
 void executor_release(Executor *executor) {
-    collectives_destroy(executor->collectives);
-    if (executor->votes)
-        pool_give_back(&executor->pool, executor->votes);
+    executor_leave_team(executor, false);
     pool_release(&executor->pool);
     for (int i = 0; i < PROGRAM_TABLE_SIZE; i++)
         arena_release(&executor->programs[i].arena);

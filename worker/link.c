@@ -18,15 +18,15 @@ static bool has_ended(const Link *link, Error *error) {
 
 LinkState link_receive(Link *link, double seconds, Parcel *parcel, const Plait__ToWorker **message,
                        Error *error) {
+    if (has_ended(link, error))
+        return LINK_ENDED;
     bool received = parcel_receive(link->socket, false, parcel) ||
                     (wait_until(link, ZMQ_POLLIN, seconds) && parcel_receive(link->socket, false, parcel));
     if (!received)
         return has_ended(link, error) ? LINK_ENDED : LINK_QUIET;
     *message = parcel_unpack(parcel, &plait__to_worker__descriptor, error);
-    if (error->code == ERROR_NONE && (*message)->body_case != PLAIT__TO_WORKER__BODY_STOP)
+    if (error->code == ERROR_NONE)
         return LINK_MESSAGE;
-    if (error->code == ERROR_NONE && (*message)->stop->code != PLAIT__ERROR__CODE__CODE_UNSPECIFIED)
-        error_set_remote(error, (int)(*message)->stop->code, (*message)->stop->message);
     parcel_release(parcel);
     return LINK_ENDED;
 }

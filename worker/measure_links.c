@@ -8,10 +8,7 @@
 enum {
     SMALL_TURNS = 8,
     HOPS_PER_SMALL_TURN = 4,
-    LARGE_TURNS = 3
-};
-enum {
-
+    LARGE_TURNS = 3,
     PROBE_CHUNKS = WORKER_WINDOW_BYTES / CHUNK_BYTES
 };
 
@@ -29,7 +26,7 @@ static bool time_hops(Executor *executor, Buffer *buffer, int64_t bytes, int tur
     for (int turn = 0; turn < turns; turn++) {
         double start = clock_seconds();
         for (int hop = 0; hop < hops; hop++) {
-            if (!collectives_exchange(collectives, transfers, 2, &executor->link.control->stopping, error))
+            if (!collectives_exchange(collectives, transfers, 2, &executor->link.control->abandon, error))
                 return false;
         }
         *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9) / hops);
@@ -46,18 +43,20 @@ static bool measure_team(Executor *executor, int64_t bytes, Plait__LinkSpeed *sp
                    {{DTYPE_U8, .buffer = buffer, .layout = layout_dense(&(Shape){1, {2 * bytes}})}},
                    .map.function = MAP_ZERO};
     double seconds = 0;
-    // An abandoned exchange may still write to the buffer, so after a failure it is left alone.
-    if (!backend_launch(backend, &zero, error) ||
-        !time_hops(executor, buffer, 1, SMALL_TURNS, HOPS_PER_SMALL_TURN, &speed->seconds, error) ||
-        !time_hops(executor, buffer, bytes, LARGE_TURNS, 1, &seconds, error))
-        return false;
-    speed->bytes_per_second = (double)bytes / seconds;
-    backend->functions->free(backend, buffer);
-    return true;
+    bool is_measured =
+        backend_launch(backend, &zero, error) &&
+        time_hops(executor, buffer, 1, SMALL_TURNS, HOPS_PER_SMALL_TURN, &speed->seconds, error) &&
+        time_hops(executor, buffer, bytes, LARGE_TURNS, 1, &seconds, error);
+    if (is_measured)
+        speed->bytes_per_second = (double)bytes / seconds;
+    if (is_measured || executor_leave_team(executor, true))
+        backend->functions->free(backend, buffer);
+    return is_measured;
 }
 
 // The best time to ask the coordinator for that many full chunks and get them; for 0, one empty one.
-static bool time_probes(Link *link, uint32_t chunks, int turns, double *seconds, Error *error) {
+static bool time_probes(Executor *executor, uint32_t chunks, int turns, double *seconds, Error *error) {
+    Link *link = &executor->link;
     *seconds = INFINITY;
     for (int turn = 0; turn < turns; turn++) {
         double start = clock_seconds();
@@ -72,38 +71,35 @@ static bool time_probes(Link *link, uint32_t chunks, int turns, double *seconds,
             LinkState state = link_receive(link, heartbeat_seconds, &parcel, &message, error);
             if (state == LINK_ENDED)
                 return false;
-            if (state == LINK_MESSAGE) {
-                received++;
-                parcel_release(&parcel);
-            }
+            if (state == LINK_QUIET)
+                continue;
+            received += message->body_case == PLAIT__TO_WORKER__BODY_CHUNK;
+            if (message->body_case == PLAIT__TO_WORKER__BODY_FREE)
+                executor_free_buffers(executor, message->free);
+            parcel_release(&parcel);
         }
         *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9));
     }
     return true;
 }
 
-static bool measure_coordinator(Link *link, Plait__LinkSpeed *speed, Error *error) {
+static bool measure_coordinator(Executor *executor, Plait__LinkSpeed *speed, Error *error) {
     double seconds = 0;
-    if (!time_probes(link, 0, SMALL_TURNS, &speed->seconds, error) ||
-        !time_probes(link, PROBE_CHUNKS, LARGE_TURNS, &seconds, error))
+    if (!time_probes(executor, 0, SMALL_TURNS, &speed->seconds, error) ||
+        !time_probes(executor, PROBE_CHUNKS, LARGE_TURNS, &seconds, error))
         return false;
     speed->bytes_per_second = PROBE_CHUNKS * CHUNK_BYTES / seconds;
     return true;
 }
 
-bool measure_links(Executor *executor, int64_t probe_bytes, Error *error) {
+bool measure_links(Executor *executor, int64_t probe_bytes, Plait__Formed *report, Error *error) {
     const Collectives *collectives = executor->collectives;
-    Plait__LinkSpeed team = PLAIT__LINK_SPEED__INIT;
-    Plait__LinkSpeed coordinator = PLAIT__LINK_SPEED__INIT;
-    Plait__Links links = PLAIT__LINKS__INIT;
-    links.between_workers = collectives ? &team : NULL;
+    if (!collectives)
+        report->between_workers = NULL;
     // The members share the coordinator's link, so one measures it: the least likely to be on its host.
-    links.to_coordinator = !collectives || collectives->rank == collectives->size - 1 ? &coordinator : NULL;
-    if ((links.between_workers && !measure_team(executor, probe_bytes, &team, error)) ||
-        (links.to_coordinator && !measure_coordinator(&executor->link, &coordinator, error)))
-        return false;
-    Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
-    message.body_case = PLAIT__FROM_WORKER__BODY_LINKS;
-    message.links = &links;
-    return link_send(&executor->link, &message, NULL, error);
+    if (collectives && collectives->rank != collectives->size - 1)
+        report->to_coordinator = NULL;
+    return (!report->between_workers ||
+            measure_team(executor, probe_bytes, report->between_workers, error)) &&
+           (!report->to_coordinator || measure_coordinator(executor, report->to_coordinator, error));
 }

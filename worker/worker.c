@@ -1,31 +1,36 @@
-// A worker's life: opens its device, joins, and serves the coordinator's orders.
+// A worker's life: opens its device, then joins and serves a coordinator, as often as it must.
 #include "worker/worker.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "backends/devices.h"
-#include "collectives/nccl_driver.h"
 #include "core/clock.h"
 #include "core/log.h"
-#include "core/module.h"
 #include "core/numbers.h"
-#include "worker/executor.h"
 #include "worker/measure.h"
-#include "worker/measure_links.h"
+#include "worker/teaming.h"
 
 static const double idle_check_seconds = 1;
 static const double idle_buffer_seconds = 30;
+static const double answer_check_seconds = 0.001;
+static const double return_pause_seconds = 0.1;
+
+enum {
+    SOCKET_LIMIT = 1 << 14 // the mesh takes one for each other worker, and ZeroMQ's default is 1023
+};
 
 typedef struct {
     const WorkerOptions *options;
     const World *world;
     Backend *backend;
-    const NcclDriver *nccl; // NULL if this worker cannot use NCCL
+    MemoryFigures memory; // at its start
+    Speeds speeds;
     Control control;
     Executor executor;
+    Teaming teaming;
 } Worker;
 
 // A launcher that bound this rank to some cores has divided the host already.
@@ -48,24 +53,21 @@ static int64_t memory_budget(const Worker *worker, const MemoryFigures *memory) 
     return memory->free / sharers / 10 * 9;
 }
 
-static void find_nccl(Worker *worker, NcclId *id) {
-    if (worker->backend->capabilities.memory != MEMORY_CUDA || worker->world->size == 1)
-        return;
-    Error error;
-    worker->nccl = module_symbol("nccl", "plait_nccl_driver", &error);
-    if (worker->nccl && worker->world->rank == 0 && !worker->nccl->make_id(id, &error))
-        worker->nccl = NULL;
-    if (!worker->nccl)
-        log_line(LOG_WARNING, "exchanges will go through the host, not NCCL: %s", error.message);
+// ZeroMQ would carry a join over to whichever coordinator comes next, so it waits until one is there.
+static bool await_answer(const Control *control, Error *error) {
+    for (double pause = answer_check_seconds; !atomic_load(&control->has_answer);) {
+        if (wakeup_wait(&control->stopped, pause) && atomic_load(&control->stopping)) {
+            *error = control->reason;
+            return false;
+        }
+        pause = fmin(pause * 1.2, return_pause_seconds);
+    }
+    return true;
 }
 
-static bool send_join(Worker *worker, const MemoryFigures *memory, Error *error) {
+static bool send_join(Worker *worker, Error *error) {
     const Capabilities *capabilities = &worker->backend->capabilities;
-    Speeds speeds;
-    if (!measure_speeds(worker->backend, worker->executor.pool.budget, &speeds, error))
-        return false;
-    NcclId id;
-    find_nccl(worker, &id);
+    const MemoryFigures *memory = &worker->memory;
     char host[256] = "";
     gethostname(host, sizeof host - 1);
 
@@ -79,18 +81,17 @@ static bool send_join(Worker *worker, const MemoryFigures *memory, Error *error)
     join.pid = getpid();
     join.backend = (char *)capabilities->backend;
     join.device = (char *)capabilities->name;
-    if (worker->nccl)
+    if (capabilities->memory == MEMORY_CUDA)
         join.gpu = (char *)capabilities->identity;
-    if (worker->nccl && join.rank == 0)
-        join.nccl_id = (ProtobufCBinaryData){sizeof id.bytes, id.bytes};
+    join.mpi_is_spent = worker->executor.mpi_is_spent;
     join.threads = (uint32_t)capabilities->threads;
     join.memory_budget = (uint64_t)worker->executor.pool.budget;
     join.memory_total = worker->options->memory > 0 ? join.memory_budget : (uint64_t)memory->total;
     join.memory_free = (uint64_t)memory->free;
-    join.operations_per_second = speeds.operations_per_second;
+    join.operations_per_second = worker->speeds.operations_per_second;
     join.n_operations_per_second = DTYPE_COUNT;
-    join.bytes_per_second = speeds.bytes_per_second;
-    join.launch_seconds = speeds.launch_seconds;
+    join.bytes_per_second = worker->speeds.bytes_per_second;
+    join.launch_seconds = worker->speeds.launch_seconds;
     // The measurement is over before a quota's period is, so it never feels one.
     join.cpu_share =
         capabilities->memory == MEMORY_HOST ? fmin(host_cpu_quota() / capabilities->threads, 1) : 1;
@@ -101,37 +102,16 @@ static bool send_join(Worker *worker, const MemoryFigures *memory, Error *error)
     return link_send(&worker->executor.link, &message, NULL, error);
 }
 
-static Collectives *open_collectives(Worker *worker, const Plait__Form *form, Error *error) {
-    const World *world = worker->world;
-    NcclId id;
-    if (worker->nccl && form->nccl_id.len == sizeof id.bytes) {
-        memcpy(id.bytes, form->nccl_id.data, sizeof id.bytes);
-        return worker->nccl->create(worker->backend, &id, world->rank, world->size, &worker->control.stopping,
-                                    error);
-    }
-    Collectives *mpi = world_collectives_create(world, error);
-    if (!mpi || worker->backend->capabilities.memory == MEMORY_HOST)
-        return mpi;
-    return collectives_staged_take(mpi, worker->backend, error);
-}
-
-static bool join_team(Worker *worker, const Plait__Form *form, Error *error) {
-    if (worker->world->size > 1 && !worker->executor.collectives) {
-        Collectives *collectives = open_collectives(worker, form, error);
-        if (!collectives || !executor_join_take(&worker->executor, collectives, error))
-            return false;
-    }
-    return measure_links(&worker->executor, max_i64(form->probe_bytes, 1), error);
-}
-
 static bool obey(Worker *worker, const Plait__ToWorker *message, Error *error) {
     Executor *executor = &worker->executor;
     if (message->body_case == PLAIT__TO_WORKER__BODY_EXECUTE)
         return executor_run(executor, message->execute, error);
     if (message->body_case == PLAIT__TO_WORKER__BODY_FREE)
         executor_free_buffers(executor, message->free);
+    if (message->body_case == PLAIT__TO_WORKER__BODY_INVITE)
+        return teaming_accept(&worker->teaming, message->invite, error);
     if (message->body_case == PLAIT__TO_WORKER__BODY_FORM)
-        return join_team(worker, message->form, error);
+        return teaming_form(&worker->teaming, message->form, error);
     return true; // chunks and cancellations of a job that has ended
 }
 
@@ -141,14 +121,15 @@ static void publish_memory(Worker *worker) {
     atomic_store(&worker->control.memory_free, free + worker->executor.pool.idle_bytes);
 }
 
-static bool serve(Worker *worker, Error *error) {
+// Ends with the reason in `error`, which has no code for an orderly end.
+static void serve(Worker *worker, Error *error) {
     double last_order = clock_seconds();
-    for (;;) {
+    for (bool goes_on = true; goes_on;) {
         Parcel parcel;
         const Plait__ToWorker *message = NULL;
         LinkState state = link_receive(&worker->executor.link, idle_check_seconds, &parcel, &message, error);
         if (state == LINK_ENDED)
-            return error->code == ERROR_NONE;
+            return;
         if (state == LINK_QUIET) {
             if (clock_seconds() - last_order < 2 * idle_check_seconds)
                 host_return_freed_memory();
@@ -157,56 +138,77 @@ static bool serve(Worker *worker, Error *error) {
             publish_memory(worker);
             continue;
         }
-        bool goes_on = obey(worker, message, error);
+        goes_on = obey(worker, message, error);
         parcel_release(&parcel);
-        bool was_stopped =
-            atomic_load(&worker->control.stopping) && worker->control.reason.code == ERROR_NONE;
-        if (!goes_on && (was_stopped || error->code == ERROR_NONE))
-            error_set(error, ERROR_CANCELLED, "stopped in the middle of a job");
-        if (!goes_on)
-            return false;
         last_order = clock_seconds();
     }
 }
 
-static bool connect_and_serve(Worker *worker, void *context, Error *error) {
-    MemoryFigures memory = worker->backend->functions->memory(worker->backend);
-    worker->executor.pool = (Pool){worker->backend, memory_budget(worker, &memory)};
-    worker->control = (Control){.address = worker->options->address,
-                                .patience = worker->options->patience,
-                                .memory_free = memory.free};
-    uint64_t key = worker->world->id + (uint64_t)worker->world->rank;
-    if (!control_start(&worker->control, context, key, error))
+// One stay with a coordinator, which ends like `serve`. Nothing of it is kept. Gives whether to return.
+static bool stay(Worker *worker, void *context, Error *error) {
+    const WorkerOptions *options = worker->options;
+    Control *control = &worker->control;
+    uint64_t id = 0;
+    if (getentropy(&id, sizeof id) != 0)
+        return FAIL_ERRNO(error, "cannot get random bytes");
+    *control = (Control){options, .memory_free = worker->memory.free};
+    if (!control_start(control, context, id, error))
         return false;
-    void *socket = worker_socket(context, 'x', key, error);
-    worker->executor.link = (Link){socket, &worker->control};
-    bool ended_well = socket && worker_socket_connect(socket, worker->options->address, error) &&
-                      send_join(worker, &memory, error) && serve(worker, error);
-    control_finish(&worker->control);
+    void *socket = worker_socket(context, 'x', id, options, error);
+    worker->executor.link = (Link){socket, control};
+    worker->teaming = (Teaming){options, worker->world, &worker->executor, context};
+    if (socket && await_answer(control, error) && worker_socket_connect(socket, options->address, error) &&
+        send_join(worker, error))
+        serve(worker, error);
+    bool may_return = atomic_load(&control->stopping) && control->may_return;
+    control_finish(control);
     wire_close(socket, NULL);
     executor_release(&worker->executor);
-    return ended_well;
+    teaming_release(&worker->teaming);
+    return may_return;
+}
+
+static bool work(Worker *worker, Error *error) {
+    const Wakeup *leave = worker->options->leave;
+    worker->memory = worker->backend->functions->memory(worker->backend);
+    worker->executor.pool = (Pool){worker->backend, memory_budget(worker, &worker->memory)};
+    if (!measure_speeds(worker->backend, worker->executor.pool.budget, &worker->speeds, error))
+        return false;
+    for (;;) {
+        void *context = zmq_ctx_new();
+        if (!context)
+            return FAIL_ERRNO(error, "cannot start ZeroMQ");
+        zmq_ctx_set(context, ZMQ_MAX_SOCKETS, SOCKET_LIMIT);
+        *error = (Error){0};
+        bool returns = stay(worker, context, error);
+        wire_end_context(context);
+        if (!returns)
+            break;
+        if (error->code != ERROR_NONE)
+            log_line(LOG_WARNING, "joining again: %s", error->message);
+        *error = (Error){0};
+        if (leave && wakeup_wait(leave, 0))
+            break;
+        clock_sleep(return_pause_seconds);
+    }
+    // MPI might never finish with an exchange left open.
+    if (error->code == ERROR_NONE && worker->executor.mpi_is_spent)
+        error_set(error, ERROR_CANCELLED, "stopped after an MPI exchange had been abandoned");
+    return error->code == ERROR_NONE;
 }
 
 bool worker_run(const WorkerOptions *options, const World *world, Error *error) {
-    *error = (Error){0};
     int threads = options->threads > 0 ? options->threads : default_threads(world);
     Backend *backend = device_open(options->device, world->local_rank, threads, error);
     if (!backend)
         return false;
     Worker *worker = calloc(1, sizeof *worker);
-    void *context = zmq_ctx_new();
-    bool ended_well = false;
-    if (worker && context) {
+    if (worker) {
         worker->options = options;
         worker->world = world;
         worker->backend = backend;
-        ended_well = connect_and_serve(worker, context, error);
-    } else {
-        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
     }
-    if (context)
-        zmq_ctx_term(context);
+    bool ended_well = worker ? work(worker, error) : FAIL_NO_MEMORY(error);
     free(worker);
     backend_close(backend);
     return ended_well;

@@ -1,6 +1,7 @@
 #include "client/library/cluster.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -15,23 +16,29 @@ static plait_cluster *create_cluster(Error *error) {
     return NULL;
 }
 
-static bool open_session(plait_cluster *cluster, const char *address, const plait_connect_options *given,
-                         Error *error) {
-    SessionOptions options = {
-        address, given->timeout, given->silence, &cluster->interrupt, residents_notice_result, cluster};
+static bool open_session(plait_cluster *cluster, SessionOptions options, Error *error) {
+    options.interrupt = &cluster->interrupt;
+    options.notice_result = residents_notice_result;
+    options.context = cluster;
     cluster->session = session_open(&options, error);
     return cluster->session != NULL;
 }
 
+static const char *given_or_variable(const char *given, const char *name, const char *fallback) {
+    const char *variable = getenv(name);
+    if (given)
+        return given;
+    return variable && *variable ? variable : fallback;
+}
+
 plait_cluster *plait_connect(const char *address, const plait_connect_options *options, plait_error *error) {
     plait_connect_options given = options ? *options : (plait_connect_options){0};
-    const char *variable = getenv("PLAIT_ADDRESS");
-    if (!address)
-        address = variable && *variable ? variable : DEFAULT_ADDRESS;
+    SessionOptions session = {given_or_variable(address, "PLAIT_ADDRESS", DEFAULT_ADDRESS), given.timeout,
+                              given.silence, .key = given_or_variable(given.key, "PLAIT_KEY", NULL)};
     Error fault;
     plait_cluster *cluster = create_cluster(&fault);
     if (cluster && check_reserved(given.reserved, sizeof given.reserved, &fault) &&
-        open_session(cluster, address, &given, &fault))
+        open_session(cluster, session, &fault))
         return cluster;
     plait_close(cluster);
     error_export(&fault, error);
@@ -44,7 +51,7 @@ plait_cluster *plait_local(const plait_local_options *options, plait_error *erro
     plait_cluster *cluster = create_cluster(&fault);
     if (cluster && check_reserved(given.reserved, sizeof given.reserved, &fault) &&
         server_start(&cluster->server, &given, &fault) &&
-        open_session(cluster, cluster->server.address, &(plait_connect_options){0}, &fault))
+        open_session(cluster, (SessionOptions){cluster->server.address, .is_private = true}, &fault))
         return cluster;
     plait_close(cluster);
     error_export(&fault, error);
@@ -81,6 +88,18 @@ bool cluster_check(const plait_cluster *cluster, Error *error) {
 
 const char *plait_address(const plait_cluster *cluster) {
     return cluster ? session_address(cluster->session) : NULL;
+}
+
+plait_code plait_set_deadline(plait_cluster *cluster, double seconds, plait_error *error) {
+    Error fault;
+    if (!cluster_check(cluster, &fault))
+        return error_export(&fault, error);
+    if (!(seconds >= 0 && isfinite(seconds))) {
+        error_set(&fault, ERROR_INVALID, "a deadline is a number of seconds, not %g", seconds);
+        return error_export(&fault, error);
+    }
+    session_set_deadline(cluster->session, seconds);
+    return PLAIT_OK;
 }
 
 void plait_interrupt(plait_cluster *cluster) {

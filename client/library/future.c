@@ -47,11 +47,13 @@ plait_future *future_create_take(plait_cluster *cluster, Call *call, Error *erro
 }
 
 bool call_finish(Call *call, Error *error) {
-    if (call && call_wait(call, -1, error))
-        return true;
-    if (call)
+    if (!call)
+        return false;
+    call_keep_arguments(call);
+    bool is_done = call_wait(call, -1, error);
+    if (!is_done)
         call_cancel(call);
-    return false;
+    return is_done;
 }
 
 static bool import_sinks(Job *job, int count, plait_tensor *const *tensors, const plait_array *outs,

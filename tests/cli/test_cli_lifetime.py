@@ -136,9 +136,8 @@ def test_a_signal_ends_run_and_its_cluster(shell, workers, number):
     assert not list(shell.temporary.iterdir())
 
 
-@pytest.mark.parametrize("under", [(), mpirun(2)])
-def test_a_dead_worker_fails_run(shell, under):
-    run = start_long_job(shell, *SMALL, under=under)
+def test_a_dead_rank_fails_run_under_mpirun(shell):
+    run = start_long_job(shell, *SMALL, under=mpirun(2))
     os.kill(busy_worker(run), signal.SIGKILL)
     assert shell.finish(run, None).returncode != 0
     assert_output_untouched(shell)

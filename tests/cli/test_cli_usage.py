@@ -43,9 +43,17 @@ MISTAKES = [
     ("run relu x.npy -o y.npy --speed 1,0", "--speed takes positive numbers"),
     ("run relu x.npy -o y.npy --device gpu", "unknown device 'gpu'"),
     ("serve --listen ipc://none --workers 0 --memory 1G", "--memory cannot apply"),
-    ("serve --listen ipc://none --key file", "--key is not supported"),
-    ("worker --connect ipc://none --key file", "--key is not supported"),
-    ("status --connect ipc://none --key file", "--key is not supported"),
+    ("serve --listen ipc://none --key file --insecure", "--insecure cannot go with a key"),
+    ("serve --listen ipc://none --allow file", "--allow needs --key"),
+    ("serve --listen ipc://none --silence 1", "seconds from 2"),
+    ("serve --listen ipc://none --max-message 1G", "at most 256"),
+    ("worker --connect ipc://none --advertise 0.0.0.0:5", "--advertise takes"),
+    ("worker --connect ipc://none --advertise host:port", "--advertise takes"),
+    ("run relu x.npy -o y.npy --deadline 0", "seconds above 0"),
+    ("run relu x.npy -o y.npy --key file", "--key needs --connect"),
+    ("keygen a.key --quota 1G", "--quota needs --for"),
+    ("keygen a.key --for b.key --role admin", "client or worker"),
+    ("keygen a.key --for b.key --namespace ../up", "a namespace has"),
     ("get w --connect ipc://none", "give -o FILE"),
     ("rm --connect ipc://none", "an operand is missing"),
 ]
@@ -58,8 +66,8 @@ def test_a_mistake_gets_status_2_and_advice(shell, line, message):
 
 
 def test_a_key_in_the_environment_is_never_ignored(shell):
-    error = shell.refuses("status", "--connect", "ipc://none", status=2, env={"PLAIT_KEY": "file"})
-    assert "PLAIT_KEY is not supported" in error
+    error = shell.refuses("status", "--connect", "ipc://none", env={"PLAIT_KEY": "file"})
+    assert "cannot read the key file" in error
 
 
 def test_every_command_has_help_with_examples(shell):

@@ -217,7 +217,7 @@ static void a_private_cluster_ends_with_a_killed_owner(void **state) {
         _exit(1);
     }
     assert_int_equal(read(ends[0], address, sizeof address), sizeof address);
-    plait_cluster *guest = plait_connect(address, NULL, &error);
+    plait_cluster *guest = plait_connect(address, &(plait_connect_options){.timeout = 0.3}, &error);
     kill(owner, SIGKILL);
     waitpid(owner, NULL, 0);
     assert_made(guest);

@@ -166,7 +166,7 @@ static bool compare(const unsigned char *actual, const unsigned char *expected, 
 }
 
 static bool check_traffic(Collectives *collectives, Backend *backend, const Traffic *traffic, Error *error) {
-    static Part part;
+    static _Thread_local Part part;
     find_part(&part, traffic, collectives->rank);
     unsigned char *actual = malloc(2 * (size_t)part.bytes);
     if (!actual)
@@ -196,7 +196,7 @@ bool check_exchanges(Collectives *collectives, Backend *backend, Error *error) {
         {"many between one pair", many_between_one_pair},
         {"seeded", seeded},
     };
-    static Traffic traffic;
+    static _Thread_local Traffic traffic;
     int64_t last = (int64_t)COUNT_OF(patterns) - 1;
     for (int64_t turn = 0; turn < last + SEEDED_EXCHANGES; turn++) {
         traffic = (Traffic){.seed = (uint64_t)turn, .size = collectives->size};

@@ -52,7 +52,7 @@ def frozen(pid):
 @pytest.mark.parametrize(
     ("workers", "blow"), [(1, signal.SIGKILL), (3, signal.SIGKILL), (2, signal.SIGSTOP)], ids=str
 )
-def test_losing_a_worker_fails_the_job_and_keeps_what_is_durable(private_cluster, workers, blow):
+def test_losing_a_worker_runs_the_job_again_and_keeps_what_is_durable(private_cluster, workers, blow):
     cluster = private_cluster(workers)
     array = normal(12, 10)
     stored, kept = cluster.put(array), keep_cut(cluster, array, 0, durable=True)
@@ -69,9 +69,12 @@ def test_losing_a_worker_fails_the_job_and_keeps_what_is_durable(private_cluster
     old = worker_pids(cluster)
     future = submit_endless_job(cluster)
     os.kill(old[-1], blow)
-    with fails("unavailable", "worker"):
-        future.result(PATIENCE_SECONDS)
     wait_for_new_workers(cluster, old)
+    wait_until(lambda: cluster.status()["jobs_running"])
+    assert cluster.status()["jobs_retried"] == 1
+    future.cancel()
+    with fails("cancelled"):
+        future.result(PATIENCE_SECONDS)
     wait_until(lambda: not any(map(is_alive, old)))
 
     step(array[6:7])

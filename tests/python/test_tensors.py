@@ -84,7 +84,6 @@ def test_mistakes_are_named_at_once(build, words):
 @pytest.mark.parametrize(
     ("build", "word"),
     [
-        (lambda: plait.connect("tcp://127.0.0.1:1", key="client.key"), "keys"),
         (lambda: plait.asarray(np.zeros(2, complex)), "complex128"),
         (lambda: X[[0, 1]], "take"),
         (lambda: X[True], "take"),

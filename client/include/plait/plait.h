@@ -122,7 +122,8 @@ typedef struct plait_cluster plait_cluster;
 typedef struct {
     double timeout; // for how many seconds to try again if nothing listens there; by default it fails at once
     double silence; // after how many seconds without an answer the coordinator counts as dead; by default 10
-    uint64_t reserved[14];
+    const char *key; // the path of a file from `plait keygen`; by default $PLAIT_KEY, or else none
+    uint64_t reserved[13];
 } plait_connect_options;
 
 // The address is tcp://HOST:PORT or ipc://PATH. NULL stands for $PLAIT_ADDRESS, or else tcp://127.0.0.1:7440.
@@ -145,6 +146,10 @@ void plait_close(plait_cluster *cluster);
 
 // Where other clients connect.
 const char *plait_address(const plait_cluster *cluster);
+
+// Jobs that are submitted from now on fail as PLAIT_TIMEOUT if they have not ended after that many seconds.
+// 0, as at first, leaves it to the coordinator.
+plait_code plait_set_deadline(plait_cluster *cluster, double seconds, plait_error *error);
 
 // Makes the wait in progress on the cluster, or else the next one, fail as cancelled. Safe in a signal
 // handler and from any thread.

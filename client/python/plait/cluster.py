@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from google.protobuf import json_format
 
-from . import arrays, files, saving, shapes, trace
+from . import arrays, files, keys, saving, shapes, trace
 from . import plait_pb2 as pb
 from .arrays import Array
 from .connection import Connection
@@ -26,6 +26,8 @@ from .run import Future, Run, check_target, finish, launch
 from .tensor import Resident, Tensor, operand, value_of
 
 DEFAULT_ADDRESS = "tcp://127.0.0.1:7440"
+
+_LONGEST_DEADLINE = 1e9
 
 _Self = TypeVar("_Self", bound="Cluster")
 
@@ -61,6 +63,17 @@ def _targets(given: Sequence[Any], values: list[Value]) -> list[Array | None]:
     return targets
 
 
+def _seconds(name: str, given: Any) -> float:
+    if not (isinstance(given, int | float) and given > 0):
+        raise invalid(f"{name} must be a positive number of seconds, not {given!r}")
+    return float(given)
+
+
+def _deadline(given: Any) -> float:
+    """As the protocol has it."""
+    return 0.0 if given is None else min(_seconds("deadline", given), _LONGEST_DEADLINE)
+
+
 def _shut_down(connection: Connection, on_close: Callable[[], None] | None) -> None:
     connection.close()
     if on_close:
@@ -71,9 +84,13 @@ class Cluster:
     """A connection to a cluster, from `plait.connect` or `plait.local`. Threads may share it."""
 
     def __init__(
-        self, address: str, timeout: float | None, on_close: Callable[[], None] | None = None
+        self,
+        address: str,
+        timeout: float | None,
+        on_close: Callable[[], None] | None = None,
+        key: keys.Key | None = None,
     ) -> None:
-        self._connection = Connection(address, timeout)
+        self._connection = Connection(address, timeout, key, is_private=on_close is not None)
         self._registry = Registry(self._connection)
         self._close = weakref.finalize(self._registry, _shut_down, self._connection, on_close)
         try:
@@ -86,6 +103,15 @@ class Cluster:
     def address(self) -> str:
         """Where other clients connect."""
         return self._connection.address
+
+    @property
+    def deadline(self) -> float | None:
+        """The seconds after which each later job fails as a timeout, unless it names its own."""
+        return self._connection.deadline or None
+
+    @deadline.setter
+    def deadline(self, seconds: float | None) -> None:
+        self._connection.deadline = _deadline(seconds)
 
     def close(self) -> None:
         """Cancels this client's jobs and drops its unnamed residents. A private cluster stops."""
@@ -107,9 +133,13 @@ class Cluster:
         writer.write(outputs, updates)
         return request, writer
 
-    def _make_run(self, tensors: Sequence[Any], out: Any) -> tuple[Run, Callable[[list[Any]], Any]]:
+    def _make_run(
+        self, tensors: Sequence[Any], out: Any, deadline: float | None
+    ) -> tuple[Run, Callable[[list[Any]], Any]]:
         values = [value_of(tensor) for tensor in tensors]
         request, writer = self._write(values)
+        if deadline is not None:
+            request.run.deadline = _deadline(deadline)
         if out is None:
             return Run(self._registry, request, writer.session, writer.payloads), _arrange
         given = out if isinstance(out, tuple | list) else (out,)
@@ -119,19 +149,20 @@ class Cluster:
 
         return Run(self._registry, request, writer.session, writer.payloads, _targets(given, values)), arrange
 
-    def run(self, *tensors: Any, out: Any = None) -> Any:
+    def run(self, *tensors: Any, out: Any = None, deadline: float | None = None) -> Any:
         """Computes the tensors in one job. Gives an array for one, and a tuple of arrays for several.
 
-        `out` gives the array to write into, such as a memmap, or one for each tensor. Ctrl-C cancels the job.
+        `out` gives the array to write into, such as a memmap, or one for each tensor. Ctrl-C cancels the job,
+        and so does the cluster after `deadline` seconds.
         """
         _refuse_inside_trace("run")
-        job, arrange = self._make_run(tensors, out)
+        job, arrange = self._make_run(tensors, out, deadline)
         return arrange(finish(self._connection, job))
 
-    def submit(self, *tensors: Any, out: Any = None) -> Future:
+    def submit(self, *tensors: Any, out: Any = None, deadline: float | None = None) -> Future:
         """Like `run`, but returns as soon as the job's arrays have been read."""
         _refuse_inside_trace("submit")
-        return launch(self._connection, *self._make_run(tensors, out))
+        return launch(self._connection, *self._make_run(tensors, out, deadline))
 
     def explain(self, *tensors: Any, cluster: dict[str, Any] | None = None) -> str:
         """The plan for computing the tensors. Nothing runs, and no array is sent.
@@ -265,15 +296,15 @@ class Cluster:
 def connect(address: str | None = None, key: Any = None, timeout: float | None = None) -> Cluster:
     """Connects to the coordinator at `address`, else at $PLAIT_ADDRESS, else at tcp://127.0.0.1:7440.
 
-    `timeout` is how many seconds the coordinator may take to appear, or may later stay silent. It does not
-    limit a job.
+    `key` is the path of a file from `plait keygen`, by default $PLAIT_KEY. `timeout` is how many seconds the
+    coordinator may take to appear, or may later stay silent or away. It does not limit a job.
     """
-    if key is not None:
-        raise unsupported("keys")
+    if key is None:
+        key = os.environ.get("PLAIT_KEY") or None
     if address is None:
         address = os.environ.get("PLAIT_ADDRESS") or DEFAULT_ADDRESS
     if not isinstance(address, str) or not address.startswith(("tcp://", "ipc://")):
         raise invalid(f"cannot connect to {address!r}; an address looks like {DEFAULT_ADDRESS}")
-    if timeout is not None and not (isinstance(timeout, int | float) and timeout > 0):
-        raise invalid(f"timeout must be a positive number of seconds, not {timeout!r}")
-    return Cluster(address, timeout)
+    if timeout is not None:
+        timeout = _seconds("timeout", timeout)
+    return Cluster(address, timeout, key=None if key is None else keys.read(key))

@@ -19,19 +19,22 @@ from collections.abc import Callable
 
 import zmq
 from google.protobuf.message import DecodeError
-from zmq.utils.monitor import parse_monitor_message
 
 from . import errors
 from . import plait_pb2 as pb
 from .arrays import Bytes
 from .errors import Error
+from .keys import Key
+from .link import Link, is_readable
 
 PROTOCOL_VERSION = 1
 
 _SILENCE_SECONDS = 5.0
-_REFUSAL_SECONDS = 1.0
+_REFUSAL_SECONDS = 2.0
+_RETURN_SECONDS = 10.0
 _TICK_SECONDS = 0.1
-_DIRECT_WAIT_MILLISECONDS = 5
+_RESEND_LIMIT = 8  # a request that breaks every connection must not go on for ever
+_QUEUE_LIMIT = 1000  # just below the coordinator's default
 _MESSAGES_PER_TURN = 32
 
 
@@ -45,6 +48,7 @@ class Exchange:
         self.request = request
         self.session = session  # if it names things that only that session has
         self.id = 0
+        self.resends = 0
         self.reply: pb.Reply | None = None
         self.error: Error | None = None
         self.has_ended = False
@@ -57,6 +61,13 @@ class Exchange:
         """Takes any reply but an error."""
         self.reply = reply
         self.end()
+
+    def leave_session(self) -> None:
+        """Rewrites the request for a later session than its own, as far as that can be done."""
+
+    def rewind(self) -> bool:
+        """Gets ready to be sent again. False if it may only ask whether it has taken effect."""
+        return not self.is_cancelled
 
     def end(self, error: Error | None = None) -> None:
         if not self.has_ended:
@@ -93,44 +104,23 @@ class _Callback(Exchange):
         self.end()
 
 
-def _is_readable(source: zmq.Socket[bytes]) -> bool:
-    return bool(int(source.getsockopt(zmq.EVENTS)) & int(zmq.POLLIN))
-
-
-class _Link:
-    """One socket. To the coordinator, each is a client of its own."""
-
-    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], address: str) -> None:
-        self.socket = context.socket(zmq.DEALER)
-        self.socket.linger = 0
-        self.socket.sndhwm = self.socket.rcvhwm = 0  # credits bound what is in flight
-        self.socket.rcvtimeo = _DIRECT_WAIT_MILLISECONDS
-        self.socket.ipv6 = "[" in address
-        self.monitor = self.socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CONNECT_RETRIED)
-        self.has_answered = False
-        self.was_refused = False
-        self.silent_seconds = 0.0
-        self.is_pinging = False
-        try:
-            self.socket.connect(address)
-        except zmq.ZMQError as error:
-            self.close()
-            raise errors.invalid(f"cannot connect to {address!r}: {zmq.strerror(error.errno or 0)}") from None
-
-    def close(self) -> None:
-        self.socket.disable_monitor()
-        self.monitor.close(linger=0)
-        self.socket.close()
-
-
 class Connection:
-    """When the coordinator is lost, the session ends, and the next request starts another."""
+    """A session lasts as long as a socket's connection. What is under way when that breaks is sent again.
 
-    def __init__(self, address: str, timeout: float | None) -> None:
+    Nothing takes the place of a private cluster's coordinator, so there it fails at once.
+    """
+
+    def __init__(self, address: str, timeout: float | None, key: Key | None, is_private: bool) -> None:
         self.address = address
         self.session = 0
+        self.deadline = 0.0  # of jobs that name none
+        self._key = key
+        self._is_private = is_private
+        self._identity = os.urandom(16)
+        self._has_met = False  # a coordinator has answered
         self._silence_limit = _SILENCE_SECONDS if timeout is None else timeout
         self._refusal_limit = _REFUSAL_SECONDS if timeout is None else timeout
+        self._return_limit = _RETURN_SECONDS if timeout is None and not is_private else self._refusal_limit
         self._process = os.getpid()
         self._ids = itertools.count(1)
         self._is_closed = False
@@ -141,7 +131,7 @@ class Connection:
         # These belong to whoever has the turn.
         self._turn = threading.RLock()
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._link: _Link | None = None
+        self._link: Link | None = None
         self._pending: dict[int, Exchange] = {}
         self._thread = threading.Thread(target=self._serve, name="plait", daemon=True)
         self._thread.start()
@@ -156,6 +146,11 @@ class Connection:
         if self._is_closed:
             self._fail_outbox(self._closed_error())
         self._ring()
+
+    def wait_for_room(self) -> None:
+        """Holds back a caller who submits jobs faster than they end."""
+        while len(self._pending) + len(self._outbox) >= _QUEUE_LIMIT and os.getpid() == self._process:
+            time.sleep(0.001)
 
     def notify(self, request: pb.Request, session: int) -> None:
         """Sends a request whose reply is of no interest. It never waits, so a finalizer may call it."""
@@ -237,22 +232,46 @@ class Connection:
 
     def _start(self, exchange: Exchange) -> None:
         if exchange.session not in (None, self.session):
-            exchange.end(
-                Error("lost", f"an unnamed tensor went with an earlier connection to {self.address}")
-            )
-            return
+            if not exchange.wants_reply:
+                exchange.end()
+                return
+            exchange.leave_session()
         if exchange.wants_reply:
             self._pending[exchange.id] = exchange
         else:
             exchange.end()
         try:
-            self._link = self._link or _Link(self._context, self.address)
+            self._link = self._link or Link(self._context, self.address, self._key)
         except Error as error:
             self._end_session(error)
             return
-        self.send(exchange.id, exchange.request)
+        request = exchange.request
+        if request.WhichOneof("body") in ("run", "delete"):
+            origin = request.origin
+            origin.session = self._identity
+            origin.connection = self.session
+            origin.settled = min(self._pending)
+        self.send(exchange.id, request)
 
-    def _receive(self, link: _Link, flags: int) -> int | None:
+    def _resend_all(self) -> None:
+        """In a new session. The coordinator knows what has taken effect, and only answers that again."""
+        self._drop_link()
+        pending, self._pending = self._pending, {}
+        for exchange in pending.values():
+            exchange.resends += 1
+            if exchange.resends > _RESEND_LIMIT:
+                message = (
+                    f"the connection to {self.address} broke {exchange.resends} times during the request"
+                )
+                exchange.end(Error("unavailable", message))
+            if exchange.has_ended:
+                continue
+            if exchange.request.HasField("origin"):
+                exchange.request.origin.resent = True
+                exchange.request.origin.recall_only = not exchange.rewind()
+            self._start(exchange)
+
+    def _receive(self, link: Link, flags: int) -> int | None:
         """Gives the id of the message, or None if there is none."""
         try:
             envelope = link.socket.recv(flags)
@@ -265,13 +284,15 @@ class Connection:
         payload: Bytes = b""
         while reply.HasField("chunk") and link.socket.getsockopt(zmq.RCVMORE):
             payload = link.socket.recv(copy=False).buffer
-        link.has_answered = True
+        link.has_answered = self._has_met = True
         link.silent_seconds = 0
         link.is_pinging = False
         exchange = self._pending.get(reply.id)
         if exchange is None:
             return reply.id
-        if reply.HasField("error"):
+        if exchange.is_cancelled and exchange.resends and reply.error.code == pb.Error.UNAVAILABLE:
+            exchange.end(Error("cancelled", "the job was cancelled"))
+        elif reply.HasField("error"):
             exchange.end(errors.from_wire(reply.error))
         else:
             exchange.receive(self, reply, payload)
@@ -326,23 +347,28 @@ class Connection:
             if self._link:
                 self._sleep(with_socket=True)
 
-    def _follow(self, link: _Link) -> None:
+    def _follow(self, link: Link) -> None:
         for _ in range(_MESSAGES_PER_TURN):
-            if not _is_readable(link.socket):
+            if not is_readable(link.socket):
                 break
             self._receive(link, zmq.NOBLOCK)
-        while _is_readable(link.monitor):
-            event = parse_monitor_message(link.monitor.recv_multipart())["event"]
-            link.was_refused = True
-            if event == zmq.EVENT_DISCONNECTED and link.has_answered:
-                while self._receive(link, zmq.NOBLOCK) is not None:
-                    pass
-                self._end_session(Error("unavailable", f"the coordinator at {self.address} has gone away"))
-                return
+        link.read_events()
+        if link.is_broken:
+            while self._receive(link, zmq.NOBLOCK) is not None:
+                pass
+            if self._is_private:
+                self._end_session(self._gone_error())
+            else:
+                self._resend_all()
+        elif link.refusal:
+            self._end_session(link.refusal)
 
-    def _check_silence(self, link: _Link) -> None:
-        is_absent = link.was_refused and not link.has_answered
-        limit = self._refusal_limit if is_absent else self._silence_limit
+    def _check_silence(self, link: Link) -> None:
+        limit = self._silence_limit
+        if not link.has_answered and self._has_met:
+            limit = self._return_limit
+        elif link.is_absent:
+            limit = self._refusal_limit
         if link.silent_seconds < limit:
             if link.silent_seconds > limit / 5 and not link.is_pinging:
                 link.is_pinging = True
@@ -350,15 +376,20 @@ class Connection:
         elif link.has_answered:
             message = f"the coordinator at {self.address} has not answered for {limit:g} s"
             self._end_session(Error("unavailable", message))
+        elif self._has_met:
+            self._end_session(self._gone_error())
         else:
             message = f"no coordinator answers at {self.address}; is `plait serve` running there?"
             self._end_session(Error("unavailable", message))
 
-    def _end_session(self, reason: Error) -> None:
+    def _drop_link(self) -> None:
         if self._link:
             self._link.close()
         self._link = None
         self.session += 1
+
+    def _end_session(self, reason: Error) -> None:
+        self._drop_link()
         pending, self._pending = self._pending, {}
         self._fail_outbox(reason)
         for exchange in pending.values():
@@ -368,6 +399,9 @@ class Connection:
         with contextlib.suppress(IndexError):
             while True:
                 self._outbox.popleft().end(reason)
+
+    def _gone_error(self) -> Error:
+        return Error("unavailable", f"the coordinator at {self.address} has gone away")
 
     def _closed_error(self) -> Error:
         return Error("unavailable", f"the connection to {self.address} was closed")

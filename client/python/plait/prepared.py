@@ -102,6 +102,7 @@ class _Compiled:
     session: int
     arrange: Callable[[list[Any]], Any]
     function: int = 0
+    job: pb.Job | None = None  # to send instead, if the session ends during a call
     checked_at: int = -1  # the registry's count of changes when the assumptions last held
     arguments: list[tuple[int, int, DType]] = field(default_factory=list)  # input, leaf, and the dtype sent
     # By resident: its dtype, and its shape with -1 for each length that the function did not see.
@@ -178,7 +179,7 @@ class Prepared:
             payloads.append((index, leaf if type(leaf) is np.ndarray else arrays.from_scalar(leaf, dtype)))
         request = pb.Request()
         request.run.function = compiled.function
-        return run.Run(self._registry, request, compiled.session, payloads)
+        return run.Run(self._registry, request, compiled.session, payloads, function=compiled.job)
 
     def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any], leaves: list[Any]) -> _Compiled:
         positional = [_flatten(given, leaves) for given in args]
@@ -252,6 +253,7 @@ class Prepared:
         writer = _FunctionWriter(request.prepare, self._registry, compiled, tracing, arguments, constants)
         writer.write(outputs, updates)
         session = compiled.session if writer.session is None else writer.session
+        compiled.job = request.prepare
         compiled.function = connection.request(request, session).function
         release_with(compiled, connection, session, pb.Release(functions=[compiled.function]))
 

@@ -34,7 +34,10 @@ def check_target(target: Array, dtype: DType, shape: Shape) -> None:
 
 
 class Run(Exchange):
-    """`payloads` are the arguments, by the index of the input. `targets` may give an array per output."""
+    """`payloads` are the arguments, by the index of the input. `targets` may give an array per output.
+
+    `function` is the job that the request names by an id.
+    """
 
     def __init__(
         self,
@@ -43,24 +46,48 @@ class Run(Exchange):
         session: int | None,
         payloads: Sequence[tuple[int, Payload]],
         targets: Sequence[Array | None] = (),
+        function: pb.Job | None = None,
     ) -> None:
         super().__init__(request, session)
         self.outputs: list[Any] = []  # arrays, and handles on those that are kept
         self.result: pb.Result | None = None
         self._registry = registry
         self._targets = targets
+        self._function = function
+        self.keeps_arguments = True  # its caller leaves them alone until it ends
         self._progress: Progress | None = None
         self._missing_bytes = 0
         self._credits = 0
         self._upload: Iterator[tuple[pb.Request, Bytes]] | None = None
         self._uploaded: threading.Event | None = None
-        streamed = self._add_arguments(payloads)
-        if streamed:
+        if registry.connection.deadline and not request.run.deadline:
+            request.run.deadline = registry.connection.deadline
+        self._streamed = self._add_arguments(payloads)
+        if self._streamed:
             self.is_streamed = True
-            self._upload = _chunks(streamed)
             self._uploaded = threading.Event()
-            self._missing_bytes = sum(payload.nbytes for _, payload in streamed)
-            self._progress = Progress("sending", self._missing_bytes)
+            self._start_upload()
+
+    def _start_upload(self) -> None:
+        self._upload = _chunks(self._streamed)
+        self._missing_bytes = sum(payload.nbytes for _, payload in self._streamed)
+        self._progress = Progress("sending", self._missing_bytes)
+
+    def leave_session(self) -> None:
+        if self._function is not None:
+            self.request.run.job.CopyFrom(self._function)
+
+    def rewind(self) -> bool:
+        # Outputs that have begun to arrive in the caller's arrays may have overwritten an argument.
+        has_written = self.result is not None and any(target is not None for target in self._targets)
+        can_upload = self._upload is not None or (self.keeps_arguments and not has_written)
+        self._credits = 0
+        self._upload = None
+        if self._progress:
+            self._progress.clear()
+        if self._streamed and can_upload:
+            self._start_upload()
+        return not self.is_cancelled and (can_upload or not self._streamed)
 
     def _add_arguments(self, payloads: Sequence[tuple[int, Payload]]) -> list[tuple[int, Payload]]:
         """Gives those that do not fit in the request."""
@@ -85,6 +112,7 @@ class Run(Exchange):
 
     def end(self, error: Error | None = None) -> None:
         self._upload = None
+        self._streamed = []
         if self._progress:
             self._progress.clear()
         super().end(error)
@@ -225,6 +253,8 @@ def finish(connection: Connection, run: Run) -> list[Any]:
 
 def launch(connection: Connection, run: Run, arrange: Callable[[list[Any]], Any]) -> Future:
     """Returns once the job's arrays have been read, so that the caller may change them."""
+    run.keeps_arguments = False
+    connection.wait_for_room()
     try:
         connection.post(run)
         run.wait_for_upload()

@@ -1,0 +1,207 @@
+#include "coordinator/ending.h"
+
+#include <stdlib.h>
+
+#include "coordinator/binding.h"
+#include "coordinator/result.h"
+#include "coordinator/saving.h"
+#include "core/log.h"
+
+// What a job that has succeeded is about to change and to answer. It lies in the job's arena.
+struct Outcome {
+    Commit commit; // unless the job is a deletion
+    Plait__Reply reply;
+    Plait__Empty done;
+    Receipt *receipt; // if it changes a name, and its client could send it again
+    Save save;
+};
+
+void job_discard(Scheduler *scheduler, Job *job) {
+    binding_undo(job, scheduler->store);
+    ledger_close(&scheduler->ledgers, job->origin.ledger);
+    job_destroy(job);
+}
+
+void job_fail(Scheduler *scheduler, Job *job, const Error *reason) {
+    if (job->state == JOB_SAVING)
+        return;
+    if (job->execution) {
+        if (!job->is_doomed && job->execution->is_cancelled)
+            job->execution->failure = *reason;
+        job->is_doomed = true;
+        execution_cancel(job->execution, reason);
+        return;
+    }
+    scheduler->jobs_failed += job->function && job->state != JOB_DELIVERING;
+    if (!job->was_answered)
+        client_reply_error(job->client, job->request, reason);
+    scheduler_notice(scheduler, job->client);
+    job_discard(scheduler, job);
+}
+
+void job_fail_now(Scheduler *scheduler, Job *job, const Error *reason) {
+    if (job->state == JOB_RUNNING && !job->was_answered) {
+        client_reply_error(job->client, job->request, reason);
+        job_mark_answered(job);
+    }
+    job_fail(scheduler, job, reason);
+}
+
+static void end_attempt(Scheduler *scheduler, Job *job, bool was_committed) {
+    if (job->outcome && !job->deletion)
+        commit_release(&job->outcome->commit);
+    if (job->outcome)
+        free(job->outcome->receipt);
+    job->outcome = NULL;
+    job->state = JOB_WAITING;
+    scheduler_notice(scheduler, job->client);
+    if (!job->execution)
+        return;
+    execution_destroy(job->execution, was_committed);
+    job->execution = NULL;
+    scheduler->executions--;
+    job->client->space->promised_bytes -= job->promised_bytes;
+    binding_unlock(job);
+}
+
+static void take_effect(Scheduler *scheduler, Job *job) {
+    Outcome *outcome = job->outcome;
+    if (job->deletion) {
+        Resident *resident = store_find_name(job->client->space, job->deletion->delete_, &(Error){0});
+        if (resident)
+            store_unpublish(scheduler->store, resident);
+    } else {
+        commit_apply(&outcome->commit);
+        result_refresh(job, &outcome->commit, outcome->reply.result);
+        scheduler->bytes_to_workers += (uint64_t)job->execution->plan->bytes_to_workers;
+        scheduler->jobs_done++;
+    }
+    client_reply(job->client, job->request, &outcome->reply, NULL);
+    if (outcome->receipt)
+        ledger_enter_take(&scheduler->ledgers, job->origin.ledger, outcome->receipt, job->origin.settled);
+    outcome->receipt = NULL;
+    bool is_streamed = !job->deletion && outcome->reply.result->streamed && !job->client->is_gone;
+    end_attempt(scheduler, job, true);
+    if (is_streamed) {
+        binding_undo(job, scheduler->store);
+        job_leave_queue(job);
+    } else {
+        job_discard(scheduler, job);
+    }
+}
+
+// Outputs that are streamed are too large to keep.
+static bool make_receipt(Job *job, Error *error) {
+    Outcome *outcome = job->outcome;
+    const Error lost = {ERROR_LOST, "the job took effect, but its outputs were lost with a connection"};
+    Plait__Error lost_outputs = wire_error(&lost);
+    Plait__Reply reply = outcome->reply;
+    if (!job->deletion && reply.result->streamed) {
+        reply.body_case = PLAIT__REPLY__BODY_ERROR;
+        reply.error = &lost_outputs;
+    }
+    outcome->receipt = receipt_create(job->request, plait__reply__get_packed_size(&reply), error);
+    if (outcome->receipt)
+        plait__reply__pack(&reply, outcome->receipt->reply);
+    return outcome->receipt != NULL;
+}
+
+static bool prepare_save(Job *job, Error *error) {
+    Outcome *outcome = job->outcome;
+    Save *save = &outcome->save;
+    bool is_ready = job->deletion
+                        ? save_deletion(save, &job->arena, job->client->space, job->deletion->delete_)
+                        : save_commit(save, &job->arena, &outcome->commit);
+    save->owner = job;
+    return (is_ready &&
+            (!outcome->receipt || save_add_receipt(save, &job->arena, &job->origin, outcome->receipt))) ||
+           FAIL_NO_MEMORY(error);
+}
+
+static bool prepare_outcome(Scheduler *scheduler, Job *job, Error *error) {
+    const Origin *origin = &job->origin;
+    if (origin->ledger && origin->connection < origin->ledger->connection)
+        return FAIL(error, ERROR_CANCELLED, "its client has connected again");
+    Outcome *outcome = ARENA_NEW(&job->arena, Outcome, 1);
+    if (!outcome)
+        return FAIL_NO_MEMORY(error);
+    *outcome = (Outcome){{scheduler->store, job}, PLAIT__REPLY__INIT, PLAIT__EMPTY__INIT};
+    job->outcome = outcome;
+    if (job->deletion) {
+        outcome->reply.body_case = PLAIT__REPLY__BODY_DONE;
+        outcome->reply.done = &outcome->done;
+    } else {
+        outcome->reply.body_case = PLAIT__REPLY__BODY_RESULT;
+        outcome->reply.result =
+            commit_prepare(&outcome->commit, error) ? result_make(job, &outcome->commit, error) : NULL;
+        if (!outcome->reply.result)
+            return false;
+        if (!commit_changes_names(&outcome->commit))
+            return true;
+    }
+    return (!origin->ledger || make_receipt(job, error)) && (!scheduler->saver || prepare_save(job, error));
+}
+
+static bool may_try_again(const Scheduler *scheduler, const Job *job, Error *error) {
+    if (!job->execution->is_abandoned || job->is_doomed)
+        return false;
+    if (job->attempts < scheduler->settings.attempts)
+        return true;
+    error_add_context(error, "giving up on the job, which lost a worker in each of %d attempts",
+                      job->attempts);
+    return false;
+}
+
+static void finish_failed(Scheduler *scheduler, Job *job) {
+    const Execution *execution = job->execution;
+    Error error = execution->failure;
+    const Plait__Job *message = job->function->job;
+    if (execution->failed_node >= 0 && (size_t)execution->failed_node < message->n_nodes) {
+        error_add_context(&error, "%s", message->nodes[execution->failed_node]->op);
+        function_blame_node(job->function, execution->failed_node, &error);
+    }
+    bool tries_again = may_try_again(scheduler, job, &error);
+    end_attempt(scheduler, job, false);
+    scheduler->jobs_retried += tries_again;
+    if (tries_again)
+        log_line(LOG_INFO, "a job will run again: %s", error.message);
+    else
+        job_fail(scheduler, job, &error);
+}
+
+static void count_save(Scheduler *scheduler, const Job *job, int change) {
+    scheduler->saves += change;
+    if (job->origin.ledger)
+        job->origin.ledger->saving += change;
+}
+
+void job_finish(Scheduler *scheduler, Job *job) {
+    Error error;
+    if (job->execution && job->execution->failure.code != ERROR_NONE) {
+        finish_failed(scheduler, job);
+    } else if (!prepare_outcome(scheduler, job, &error)) {
+        end_attempt(scheduler, job, false);
+        job_fail(scheduler, job, &error);
+    } else if (save_is_empty(&job->outcome->save)) {
+        take_effect(scheduler, job);
+    } else {
+        job->state = JOB_SAVING;
+        count_save(scheduler, job, 1);
+        saver_submit(scheduler->saver, &job->outcome->save);
+    }
+}
+
+void jobs_finish_saved(Scheduler *scheduler) {
+    for (Save *save; (save = saver_take_ended(scheduler->saver));) {
+        Job *job = save->owner;
+        count_save(scheduler, job, -1);
+        if (save->failure.code == ERROR_NONE) {
+            take_effect(scheduler, job);
+            continue;
+        }
+        Error error = save->failure;
+        log_line(LOG_WARNING, "%s", error.message);
+        end_attempt(scheduler, job, false);
+        job_fail(scheduler, job, &error);
+    }
+}

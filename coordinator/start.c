@@ -1,0 +1,227 @@
+#include "coordinator/start.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "coordinator/binding.h"
+#include "coordinator/ending.h"
+#include "coordinator/profiles.h"
+#include "coordinator/result.h"
+#include "coordinator/room.h"
+#include "core/clock.h"
+
+typedef enum {
+    JOB_STARTED,
+    JOB_ANSWERED, // without running
+    JOB_BLOCKED,
+    JOB_FAILED
+} Attempt;
+
+static bool is_available(const Member *member) {
+    return !member->execution && !member->is_reserved;
+}
+
+static Member *find_stand_in(const Team *team, const Plan *plan, int rank) {
+    const Member *planned = team->members[rank];
+    for (int other = 0; other < team->size; other++) {
+        Member *member = team->members[other];
+        if (is_available(member) && members_are_alike(member, planned) &&
+            program_new_bytes(&plan->programs[rank]) <= member_memory_left(member))
+            return member;
+    }
+    return NULL;
+}
+
+// A job that must wait reserves its workers, so that a stream of narrower jobs cannot starve it.
+static bool claim_workers(Team *team, const Plan *plan, Member **stand_in) {
+    bool are_available = true;
+    for (int rank = 0; rank < plan->worker_count; rank++)
+        are_available &= plan->programs[rank].steps.count == 0 || is_available(team->members[rank]);
+    int portable = are_available ? -1 : plan_portable_rank(plan);
+    *stand_in = portable >= 0 ? find_stand_in(team, plan, portable) : NULL;
+    if (are_available || *stand_in)
+        return true;
+    for (int rank = 0; rank < plan->worker_count; rank++)
+        team->members[rank]->is_reserved |= plan->programs[rank].steps.count > 0;
+    return false;
+}
+
+// For a job that has no plan. One that has lost workers may need more than are left.
+static Attempt wait_for_workers(const Scheduler *scheduler, Job *job, Error *error) {
+    bool lacks_means = error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_UNSUPPORTED;
+    if (error->code != ERROR_UNAVAILABLE && !(lacks_means && job->attempts > 0))
+        return JOB_FAILED;
+    if (job->workerless_since == 0)
+        job->workerless_since = clock_seconds();
+    if (job->deadline > 0 || clock_seconds() - job->workerless_since < scheduler->settings.worker_wait)
+        return JOB_BLOCKED;
+    ShortText waited = seconds_text(scheduler->settings.worker_wait);
+    if (lacks_means)
+        error_add_context(error, "the job lost a worker, and none joined within %s", waited.chars);
+    else
+        error_set(error, ERROR_UNAVAILABLE, "the coordinator has no worker, and none joined within %s",
+                  waited.chars);
+    return JOB_FAILED;
+}
+
+// For a job that does not fit as things lie: the plan that it would get if the team dropped all that the
+// store can send again. If there is none, the error gives the figures for that case.
+static Plan *plan_after_eviction(const Scheduler *scheduler, PlanQuery query, bool explain, Error *error) {
+    int64_t *bytes = error->code == ERROR_OUT_OF_MEMORY && query.team && query.team->size > 0
+                         ? calloc((size_t)query.team->size, sizeof *bytes)
+                         : NULL;
+    if (!bytes)
+        return NULL;
+    store_count_evictable(scheduler->store, bytes);
+    query.evictable = bytes;
+    Plan *plan = plan_uncached(&query, explain, error);
+    free(bytes);
+    return plan;
+}
+
+static bool fits_after_eviction(const Scheduler *scheduler, const PlanQuery *query, Error *error) {
+    Plan *plan = plan_after_eviction(scheduler, *query, false, error);
+    bool fits = plan != NULL;
+    plan_destroy(plan);
+    return fits;
+}
+
+static Attempt explain(const Scheduler *scheduler, Job *job, PlanQuery query, Error *error) {
+    if (job->described.count > 0)
+        query = (PlanQuery){query.function, query.residents, .described = &job->described};
+    Plan *plan = plan_uncached(&query, true, error);
+    if (!plan)
+        plan = plan_after_eviction(scheduler, query, true, error);
+    if (!plan)
+        return wait_for_workers(scheduler, job, error);
+    bool was_sent = result_send_explanation(job, plan, error);
+    plan_destroy(plan);
+    return was_sent ? JOB_ANSWERED : JOB_FAILED;
+}
+
+static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, Error *error) {
+    Team *team = &scheduler->membership->team;
+    Member *stand_in = NULL;
+    int64_t growth = 0;
+    bool has_room = room_check(&scheduler->settings, job, cached->plan, &growth, error);
+    if (!has_room || !claim_workers(team, cached->plan, &stand_in)) {
+        cached_plan_release(cached);
+        return has_room ? JOB_BLOCKED : JOB_FAILED;
+    }
+    job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
+                                          &scheduler->store->spool, error);
+    if (!job->execution)
+        return JOB_FAILED;
+    job->execution->owner = job;
+    job->state = JOB_RUNNING;
+    job->attempts++;
+    job->workerless_since = 0;
+    job->promised_bytes = growth;
+    job->client->space->promised_bytes += growth;
+    scheduler->executions++;
+    binding_lock(job);
+    return JOB_STARTED;
+}
+
+static Attempt start_bound(Scheduler *scheduler, Job *job, Error *error) {
+    Team *team = &scheduler->membership->team;
+    PlanQuery query = {job->function, job->residents, team};
+    if (job->explain)
+        return explain(scheduler, job, query, error);
+    if (!binding_is_free(job))
+        return JOB_BLOCKED;
+    uint64_t searches = scheduler->plans.searches;
+    CachedPlan *cached = plan_cache_get(&scheduler->plans, &query, error);
+    if (!cached && fits_after_eviction(scheduler, &query, error)) {
+        for (int rank = 0; rank < team->size; rank++)
+            team->members[rank]->is_reserved |= scheduler->executions > 0;
+        if (scheduler->executions > 0)
+            return JOB_BLOCKED;
+        store_evict(scheduler->store);
+        cached = plan_cache_get(&scheduler->plans, &query, error);
+    }
+    if (!cached)
+        return wait_for_workers(scheduler, job, error);
+    job->was_planned |= scheduler->plans.searches != searches;
+    return execute_take(scheduler, job, cached, error);
+}
+
+static Attempt start_run(Scheduler *scheduler, Job *job, Error *error) {
+    if (!membership_is_settled(scheduler->membership))
+        return JOB_BLOCKED;
+    Attempt attempt =
+        binding_make(job, scheduler->store, error) ? start_bound(scheduler, job, error) : JOB_FAILED;
+    if (job->attempts == 0)
+        binding_undo(job, scheduler->store);
+    return attempt;
+}
+
+static Attempt start_deletion(Store *store, Job *job, Error *error) {
+    const Plait__Request *request = job->deletion;
+    if (request->body_case == PLAIT__REQUEST__BODY_DELETE)
+        return store_find_name(job->client->space, request->delete_, error) ? JOB_STARTED : JOB_FAILED;
+    for (size_t i = 0; i < request->release->n_residents; i++) {
+        Resident *resident =
+            store_find_unnamed(store, request->release->residents[i], job->client->id, error);
+        if (resident)
+            store_unpublish(store, resident);
+    }
+    client_reply_done(job->client, job->request);
+    return JOB_ANSWERED;
+}
+
+// Answers a request that was sent before, unless it is safe to run it now, which gives JOB_STARTED.
+static Attempt recall(Job *job, Error *error) {
+    Origin *origin = &job->origin;
+    if (origin->ledger->saving > 0)
+        return JOB_BLOCKED;
+    origin->is_resent = false;
+    const Receipt *receipt = ledger_find(origin->ledger, job->request);
+    Plait__Reply *reply =
+        receipt ? wire_unpack(&job->arena, &plait__reply__descriptor, receipt->reply, receipt->size) : NULL;
+    if (reply) {
+        client_reply(job->client, job->request, reply, NULL);
+        return JOB_ANSWERED;
+    }
+    if (job->request <= origin->ledger->newest)
+        error_set(
+            error, ERROR_UNAVAILABLE,
+            "the answer was lost with a connection, and the request cannot run again, because it or a later "
+            "one has taken effect");
+    else if (origin->refusal)
+        *error = *origin->refusal;
+    else
+        return JOB_STARTED;
+    return JOB_FAILED;
+}
+
+bool job_try_to_start(Scheduler *scheduler, Job *job) {
+    Error error;
+    Attempt attempt = job->origin.is_resent ? recall(job, &error) : JOB_STARTED;
+    if (attempt == JOB_STARTED)
+        attempt =
+            job->deletion ? start_deletion(scheduler->store, job, &error) : start_run(scheduler, job, &error);
+    if (attempt == JOB_FAILED)
+        job_fail(scheduler, job, &error);
+    else if (attempt == JOB_ANSWERED)
+        job_discard(scheduler, job);
+    else if (attempt == JOB_STARTED && (job->deletion || job->execution->running == 0))
+        job_finish(scheduler, job);
+    return attempt != JOB_BLOCKED;
+}
+
+bool job_check_early(Scheduler *scheduler, Job *job, Error *error) {
+    // Earlier jobs may yet make or free what this one needs, and a resent one may not have to run.
+    if (job->previous || job->origin.is_resent || !membership_is_settled(scheduler->membership))
+        return true;
+    PlanQuery query = {job->function, job->residents, &scheduler->membership->team};
+    uint64_t searches = scheduler->plans.searches;
+    CachedPlan *cached =
+        binding_make(job, scheduler->store, error) ? plan_cache_get(&scheduler->plans, &query, error) : NULL;
+    job->was_planned = scheduler->plans.searches != searches;
+    bool may_run = cached ? room_check(&scheduler->settings, job, cached->plan, &(int64_t){0}, error)
+                          : error->code == ERROR_UNAVAILABLE || fits_after_eviction(scheduler, &query, error);
+    cached_plan_release(cached);
+    binding_undo(job, scheduler->store);
+    return may_run;
+}

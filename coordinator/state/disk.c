@@ -1,0 +1,28 @@
+#include "coordinator/state/disk.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+bool disk_write(int file, int64_t offset, const void *bytes, size_t size) {
+    for (size_t done = 0; done < size;) {
+        ssize_t written = pwrite(file, (const char *)bytes + done, size - done, offset + (int64_t)done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+bool disk_sync(int descriptor) {
+#ifdef F_FULLFSYNC
+    // On macOS, fsync leaves the bytes in the drive's cache.
+    if (fcntl(descriptor, F_FULLFSYNC) == 0)
+        return true;
+#endif
+    return fsync(descriptor) == 0;
+}
+
+int folder_open_file(const Folder *folder, const char *name, int flags) {
+    return openat(folder->descriptor, name, O_RDWR | O_CLOEXEC | flags, 0600);
+}

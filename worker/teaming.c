@@ -1,0 +1,177 @@
+#include "worker/teaming.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "collectives/mesh.h"
+#include "core/module.h"
+#include "core/numbers.h"
+#include "proto/address.h"
+#include "worker/measure_links.h"
+
+// A port listens no more widely than it must. One on the coordinator's host announces no host, since only the
+// others know by which address they reach that.
+static bool choose_hosts(Teaming *teaming, bool is_public, ShortText *listen, Error *error) {
+    const WorkerOptions *options = teaming->options;
+    if (options->advertise) {
+        snprintf(teaming->host.chars, sizeof teaming->host.chars, "%s", options->advertise);
+        *listen = host_is_local(options->advertise) ? (ShortText){LOOPBACK_HOST} : (ShortText){"*"};
+        if (*options->advertise == '[')
+            *listen = host_is_local(options->advertise) ? teaming->host : (ShortText){"[::]"};
+        return true;
+    }
+    if (!address_find_own_host(options->address, &teaming->host, error))
+        return false;
+    *listen = teaming->host;
+    if (is_public && host_is_local(listen->chars)) {
+        teaming->host = (ShortText){""};
+        *listen = (ShortText){"*"};
+    }
+    return true;
+}
+
+static bool open_port(Teaming *teaming, const Plait__Invite *invite, Error *error) {
+    ShortText listen;
+    if (!choose_hosts(teaming, invite->is_public, &listen, error))
+        return false;
+    int first = teaming->options->advertised_port;
+    bool is_encrypted = invite->has_keys || (!invite->is_insecure && !host_is_local(listen.chars));
+    return mesh_port_open(&teaming->port, teaming->context, listen.chars,
+                          first ? first + teaming->world->local_rank : 0, is_encrypted, error);
+}
+
+static bool make_contact(Teaming *teaming, const Plait__Invite *invite, NcclId *id, Plait__Contact *contact,
+                         Error *error) {
+    if (invite->rank >= invite->size || invite->size > INT32_MAX)
+        return FAIL(error, ERROR_INVALID, "the invitation's rank makes no sense");
+    teaming->transport = invite->transport;
+    teaming->rank = (int)invite->rank;
+    teaming->size = (int)invite->size;
+    if (invite->transport == PLAIT__TRANSPORT__TRANSPORT_NCCL) {
+        teaming->nccl = module_symbol("nccl", "plait_nccl_driver", error);
+        if (!teaming->nccl || (invite->rank == 0 && !teaming->nccl->make_id(id, error)))
+            return false;
+        if (invite->rank == 0)
+            contact->nccl_id = (ProtobufCBinaryData){sizeof id->bytes, id->bytes};
+    }
+    if (invite->transport == PLAIT__TRANSPORT__TRANSPORT_MESH) {
+        if (!teaming->port.socket && !open_port(teaming, invite, error))
+            return false;
+        contact->host = teaming->host.chars;
+        contact->port = (uint32_t)teaming->port.number;
+        contact->public_key = teaming->port.key.public_key;
+    }
+    return true;
+}
+
+bool teaming_accept(Teaming *teaming, const Plait__Invite *invite, Error *error) {
+    Executor *executor = teaming->executor;
+    executor_leave_team(executor, false);
+    control_enter_epoch(executor->link.control, invite->epoch);
+    Plait__Contact contact = PLAIT__CONTACT__INIT;
+    NcclId id;
+    Error fault;
+    Plait__Error failure;
+    if (!make_contact(teaming, invite, &id, &contact, &fault)) {
+        failure = wire_error(&fault);
+        contact.error = &failure;
+    }
+    Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
+    message.body_case = PLAIT__FROM_WORKER__BODY_CONTACT;
+    message.contact = &contact;
+    return link_send(&executor->link, &message, NULL, error);
+}
+
+static Collectives *open_mesh(Teaming *teaming, const Plait__Form *form, Arena *arena, Plait__Formed *report,
+                              Error *error) {
+    MeshTeam team = {teaming->rank, teaming->size, ARENA_NEW(arena, MeshPeer, form->n_contacts),
+                     form->secret.data, form->patience};
+    ShortText *addresses = ARENA_NEW(arena, ShortText, form->n_contacts);
+    report->unreached = ARENA_NEW(arena, uint32_t, form->n_contacts);
+    if (arena->failed) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
+    ShortText coordinator = address_host(teaming->options->address);
+    for (int rank = 0; rank < team.size; rank++) {
+        const Plait__Contact *contact = form->contacts[rank];
+        snprintf(addresses[rank].chars, sizeof addresses[rank].chars, "tcp://%.200s:%u",
+                 *contact->host ? contact->host : coordinator.chars, contact->port);
+        team.peers[rank] = (MeshPeer){addresses[rank].chars, contact->public_key};
+    }
+    Collectives *mesh = mesh_create(&teaming->port, &team, &teaming->executor->link.control->abandon, error);
+    for (int rank = 0; !mesh && rank < team.size; rank++) {
+        if (team.peers[rank].is_unreached)
+            report->unreached[report->n_unreached++] = (uint32_t)rank;
+    }
+    return mesh;
+}
+
+static bool fits_invitation(const Teaming *teaming, const Plait__Form *form) {
+    switch (teaming->transport) {
+    case PLAIT__TRANSPORT__TRANSPORT_MPI:
+        return teaming->size == teaming->world->size && teaming->size > 1;
+    case PLAIT__TRANSPORT__TRANSPORT_NCCL:
+        return teaming->nccl && teaming->executor->pool.backend->capabilities.memory == MEMORY_CUDA &&
+               form->n_contacts > 0 && form->contacts[0]->nccl_id.len == sizeof(NcclId);
+    case PLAIT__TRANSPORT__TRANSPORT_MESH:
+        return teaming->port.socket && form->n_contacts == (size_t)teaming->size &&
+               form->secret.len == MESH_SECRET_BYTES && form->patience > 0 && form->patience < 1e6;
+    default:
+        return teaming->size == 1;
+    }
+}
+
+static Collectives *open_collectives(Teaming *teaming, const Plait__Form *form, Arena *arena,
+                                     Plait__Formed *report, Error *error) {
+    Backend *backend = teaming->executor->pool.backend;
+    if (teaming->transport == PLAIT__TRANSPORT__TRANSPORT_NCCL) {
+        NcclId id;
+        memcpy(id.bytes, form->contacts[0]->nccl_id.data, sizeof id.bytes);
+        return teaming->nccl->create(backend, &id, teaming->rank, teaming->size,
+                                     &teaming->executor->link.control->abandon, error);
+    }
+    Collectives *on_host = teaming->transport == PLAIT__TRANSPORT__TRANSPORT_MPI
+                               ? world_collectives_create(teaming->world, error)
+                               : open_mesh(teaming, form, arena, report, error);
+    if (!on_host || backend->capabilities.memory == MEMORY_HOST)
+        return on_host;
+    return collectives_staged_take(on_host, backend, error);
+}
+
+static bool join(Teaming *teaming, const Plait__Form *form, Arena *arena, Plait__Formed *report,
+                 Error *error) {
+    if (teaming->executor->collectives || !fits_invitation(teaming, form))
+        return FAIL(error, ERROR_INVALID, "the team is not the one that this worker was invited to");
+    if (teaming->size > 1) {
+        Collectives *collectives = open_collectives(teaming, form, arena, report, error);
+        if (!collectives || !executor_join_take(teaming->executor, collectives, error))
+            return false;
+    }
+    return measure_links(teaming->executor, max_i64(form->probe_bytes, 1), report, error);
+}
+
+bool teaming_form(Teaming *teaming, const Plait__Form *form, Error *error) {
+    Plait__LinkSpeed links[] = {PLAIT__LINK_SPEED__INIT, PLAIT__LINK_SPEED__INIT};
+    Plait__Formed report = PLAIT__FORMED__INIT;
+    report.between_workers = &links[0];
+    report.to_coordinator = &links[1];
+    Arena arena = {0};
+    Error fault;
+    Plait__Error failure;
+    if (!join(teaming, form, &arena, &report, &fault)) {
+        executor_leave_team(teaming->executor, true);
+        failure = wire_error(&fault);
+        report.error = &failure;
+    }
+    Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
+    message.body_case = PLAIT__FROM_WORKER__BODY_FORMED;
+    message.formed = &report;
+    bool is_sent = link_send(&teaming->executor->link, &message, NULL, error);
+    arena_release(&arena);
+    return is_sent;
+}
+
+void teaming_release(Teaming *teaming) {
+    mesh_port_close(&teaming->port);
+}
