@@ -89,6 +89,13 @@ def one_core() -> Iterator[None]:
         os.sched_setaffinity(0, allowed)
 
 
+def processor_seconds(pid: int) -> float:
+    """Of all of a process's threads, so far."""
+    return (
+        sum(int(path.read_text().split()[0]) for path in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
+    )
+
+
 def forget_peak(pid: int) -> None:
     """Lowers VmHWM to VmRSS."""
     Path(f"/proc/{pid}/clear_refs").write_text("5")

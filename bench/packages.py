@@ -8,7 +8,7 @@ from typing import Any
 
 from .errors import BenchError
 
-PEERS = ("torch", "onnxruntime", "numpy", "dask")
+PEERS = ("torch", "onnxruntime", "numpy", "dask", "transformers")
 _HELPERS = ("distributed", "onnx", "threadpoolctl", "matplotlib")
 
 

@@ -11,7 +11,7 @@ from .results import Results, Row
 from .timing import Timing
 
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
-_DECIMALS = {"×": 2, "%": 0, "MB": 0}
+_DECIMALS = {"×": 2, "%": 0, "MB": 0, "ms": 0}
 _VERDICTS = {True: "yes", False: "no", None: ""}
 _LIBRARIES = {
     "plait": "plait",
@@ -19,6 +19,7 @@ _LIBRARIES = {
     "onnxruntime": "ONNX Runtime",
     "numpy": "NumPy",
     "dask": "Dask",
+    "transformers": "transformers",
 }
 
 

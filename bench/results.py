@@ -20,7 +20,7 @@ class Row:
     group: str
     title: str
     value: float
-    unit: str  # "×", "MB" or "%"
+    unit: str  # "×", "MB", "ms" or "%"
     target: float | None
     at_most: bool = False
     # What the value was made from. A ratio is between the first two timings.

@@ -37,6 +37,8 @@ static inline int64_t greatest_common_divisor(int64_t a, int64_t b) {
 
 // For positive numbers; saturates at INT64_MAX.
 static inline int64_t least_common_multiple(int64_t a, int64_t b) {
+    if (a == 1 || b == 1) // the common case, and divisions are slow
+        return a * b;
     int64_t multiple = 0;
     return __builtin_mul_overflow(a / greatest_common_divisor(a, b), b, &multiple) ? INT64_MAX : multiple;
 }

@@ -41,7 +41,7 @@ static Box source(const Node *node, const Box *part) {
 
 // How many positions of the slice come before it has gone that far from its start.
 static int64_t steps_within(int64_t distance, int64_t step, int64_t count) {
-    return min_i64(divide_up(max_i64(distance, 0), step < 0 ? -step : step), count);
+    return min_i64(divide_up(max_i64(distance, 0), max_i64(step < 0 ? -step : step, 1)), count);
 }
 
 static bool image(const Node *node, const Box *held, Box *image) {

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Sequence
 
 from ..errors import BenchError
-from . import cluster, footprint, kernels, planner, quantized, scaling, sweep
+from . import cluster, footprint, kernels, model, planner, quantized, scaling, sweep
 from .case import GROUPS, Case
 
 CASES: list[Case] = [
@@ -17,6 +17,7 @@ CASES: list[Case] = [
     *footprint.CASES,
     *sweep.CASES,
     *planner.CASES,
+    *model.CASES,
 ]
 
 

@@ -23,6 +23,7 @@ GROUPS = {
     "footprint": "Memory and growth",
     "sweep": "No cliffs",
     "planner": "The planner",
+    "model": "A real model",
 }
 
 # Who runs, with the work that each must get right. The first is the subject.

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 import plait
 
 from .. import machine, subject, teams
@@ -19,6 +21,12 @@ from .kernels import CAUSAL
 
 _PREDICTION_PERCENT = 30
 _PREDICTION_RUNS = 5
+_WIDTH = 512
+_EIGHT_WORKERS = {
+    "workers": [{"count": 8, "gflops": 100, "memory_bytes_per_second": 10e9, "memory_bytes": 16e9}],
+    "between_workers": {"seconds": 10e-6, "bytes_per_second": 10e9},
+    "to_coordinator": {"seconds": 100e-6, "bytes_per_second": 1e9},
+}
 # The portable kernels are so far behind AVX-512 that leaving such a worker idle would pass.
 _FAST_AND_SLOW = {"AVX-512": ("avx512", "avx2"), "AVX2": ("avx2", "portable"), "NEON": ("neon", "portable")}
 
@@ -144,7 +152,39 @@ class RingMemory(Case):
         return [Row(self.name, group, self.title, added[4] / added[2], "×", target, True, note=note)]
 
 
+def _transformer(cluster: plait.Cluster, layers: int) -> plait.Tensor:
+    """20 ops a layer, of which 8 are views."""
+
+    def weights() -> plait.Tensor:
+        return cluster.put(np.zeros((_WIDTH, _WIDTH), np.float32))
+
+    x, gains = plait.asarray(np.zeros((512, _WIDTH), np.float32)), cluster.put(np.ones(_WIDTH, np.float32))
+    for _ in range(layers):
+        normed = plait.rms_norm(x, gains)
+        q, k, v = ((normed @ weights()).reshape(512, 8, -1).transpose(1, 0, 2) for _ in "qkv")
+        x = x + plait.attention(q, k, v, causal=True).transpose(1, 0, 2).reshape(512, -1) @ weights()
+        x = x + plait.gelu(plait.rms_norm(x, gains) @ weights()) @ weights()
+    return x
+
+
+@dataclass(frozen=True)
+class PlanningTime(Case):
+    """The coordinator's processor time in `explain`, which also checks the job and writes the plan out."""
+
+    def run(self, effort: Effort) -> list[Row]:
+        samples = []
+        with subject.cluster() as cluster:
+            tensor, coordinator = _transformer(cluster, 50 // effort.shrink), cluster.status()["pid"]
+            for _ in range(effort.least_rounds):
+                before = machine.processor_seconds(coordinator)
+                cluster.explain(tensor, cluster=_EIGHT_WORKERS)
+                samples.append(machine.processor_seconds(coordinator) - before)
+        [(group, target)] = self.targets.items()
+        return [Row(self.name, group, self.title, 1000 * statistics.median(samples), "ms", target, True)]
+
+
 CASES = [
+    PlanningTime("planning", "planning 1,000 ops of a transformer for 8 workers", {"planner": 50}),
     Choices("choices-shared", "shared memory", {"planner": 1.1}, lambda: subject.cluster(workers=2)),
     Choices("choices-link", "a link of 1 Gbit/s", {"planner": 1.1}, teams.over_slow_link),
     Unequal(
