@@ -1,6 +1,6 @@
 # Looks for the CUDA Toolkit and NCCL, and sets PLAIT_HAS_CUDA and PLAIT_HAS_NCCL.
-set(PLAIT_CUDA_ARCHITECTURES "80-real;90" CACHE STRING
-  "GPUs to compile for, as in CMAKE_CUDA_ARCHITECTURES; 90-real alone gives a quick build for an H100")
+set(PLAIT_CUDA_ARCHITECTURES "" CACHE STRING
+  "GPUs to compile for, as in CMAKE_CUDA_ARCHITECTURES; if empty, sm_80 and sm_90, with PTX for later chips")
 set(PLAIT_HAS_CUDA OFF)
 set(PLAIT_HAS_NCCL OFF)
 if(NOT PLAIT_CUDA)
@@ -15,7 +15,13 @@ if(NOT PLAIT_NVCC)
 endif()
 
 set(CMAKE_CUDA_COMPILER ${PLAIT_NVCC})
-set(CMAKE_CUDA_ARCHITECTURES ${PLAIT_CUDA_ARCHITECTURES})
+if(PLAIT_CUDA_ARCHITECTURES)
+  set(CMAKE_CUDA_ARCHITECTURES ${PLAIT_CUDA_ARCHITECTURES})
+else()
+  # Making PTX takes nvcc longer than assembling it, so one PTX serves every chip. CMake has no way to say that.
+  set(CMAKE_CUDA_ARCHITECTURES OFF)
+  set(PLAIT_CUDA_TARGETS -gencode=arch=compute_80,code=[sm_80,sm_90,compute_80])
+endif()
 set(CMAKE_CUDA_STANDARD 17)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 # Both modules must share one runtime, which knows each thread's current device.

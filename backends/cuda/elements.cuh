@@ -21,6 +21,13 @@ __device__ __forceinline__ Number widen(Element element) {
         return static_cast<Number>(element);
 }
 
+// Truncates, and sets the last bit if that lost anything, so that rounding on to a half is as good as
+// rounding once.
+__device__ __forceinline__ float round_to_odd(double number) {
+    float truncated = __double2float_rz(number);
+    return __uint_as_float(__float_as_uint(truncated) | (truncated != number));
+}
+
 // Rounds once, to nearest even.
 template <typename Element, typename Number>
 __device__ __forceinline__ Element narrow(Number number) {
@@ -30,7 +37,8 @@ __device__ __forceinline__ Element narrow(Number number) {
     else if constexpr (std::is_same_v<Element, F16>)
         return __float2half_rn(number);
     else if constexpr (std::is_same_v<Element, BF16> && from_double)
-        return __double2bfloat16(number);
+        return __float2bfloat16_rn(
+            round_to_odd(number)); // the toolkit's way is long without sm_90's instruction
     else if constexpr (std::is_same_v<Element, BF16>)
         return __float2bfloat16_rn(number);
     else

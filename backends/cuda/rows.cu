@@ -153,16 +153,23 @@ __global__ void __launch_bounds__(TEAM_LIMIT, 1) norm_kernel(RowsArguments rows)
     });
 }
 
+// Unaligned rows of f64 are rare and their instances the largest, so they have only the one that reads a row
+// again.
+template <typename Format>
+constexpr bool may_hold_row = Format::width > 1 || std::is_same_v<typename Format::Number, float>;
+
 const void *cuda_softmax_kernel(CudaFormat format, bool holds_row) {
     return choose_format<false>(format, [=](auto chosen) {
         using Format = decltype(chosen);
-        return kernel_address(holds_row ? softmax_kernel<Format, true> : softmax_kernel<Format, false>);
+        return kernel_address(holds_row ? softmax_kernel<Format, may_hold_row<Format>>
+                                        : softmax_kernel<Format, false>);
     });
 }
 
 const void *cuda_norm_kernel(CudaFormat format, bool holds_row) {
     return choose_format<false>(format, [=](auto chosen) {
         using Format = decltype(chosen);
-        return kernel_address(holds_row ? norm_kernel<Format, true> : norm_kernel<Format, false>);
+        return kernel_address(holds_row ? norm_kernel<Format, may_hold_row<Format>>
+                                        : norm_kernel<Format, false>);
     });
 }

@@ -14,7 +14,3 @@ inline float __bfloat162float(__nv_bfloat16 half) {
 inline __nv_bfloat16 __float2bfloat16_rn(float value) {
     return {bf16_from_float(value)};
 }
-
-inline __nv_bfloat16 __double2bfloat16(double value) {
-    return __float2bfloat16_rn(float_toward_half(value));
-}

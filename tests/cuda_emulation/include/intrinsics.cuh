@@ -154,6 +154,11 @@ inline uint32_t __float_as_uint(float value) {
     return __builtin_bit_cast(uint32_t, value);
 }
 
+inline float __double2float_rz(double value) {
+    auto nearest = float(value);
+    return fabs(double(nearest)) > fabs(value) ? nextafterf(nearest, 0) : nearest;
+}
+
 // Each of the selector's four low digits picks a byte of the result: 0 to 3 from `low`, 4 to 7 from `high`.
 inline uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t selector) {
     uint64_t bytes = uint64_t(high) << 32 | low;
