@@ -16,8 +16,8 @@ struct Loader {
 
     __device__ __forceinline__ void load(Slice &slice, int64_t k_start, int64_t k_end) const {
         bool along_k = k_stride == 1;
-        int line = along_k ? threadIdx.x / TILED_DEPTH : threadIdx.x % TILED_SIDE;
-        int depth = along_k ? threadIdx.x % TILED_DEPTH : threadIdx.x / TILED_SIDE;
+        int line = static_cast<int>(along_k ? threadIdx.x / TILED_DEPTH : threadIdx.x % TILED_SIDE);
+        int depth = static_cast<int>(along_k ? threadIdx.x % TILED_DEPTH : threadIdx.x / TILED_SIDE);
         int line_step = along_k ? TILED_THREADS / TILED_DEPTH : 0;
         int depth_step = along_k ? 0 : TILED_THREADS / TILED_SIDE;
         Strip strip = {offset + line * line_stride + (k_start + depth) * k_stride,

@@ -77,12 +77,12 @@ __device__ __forceinline__ void sort_candidates(const Ranking &ranking, Candidat
     int size = 1;
     while (size < count)
         size *= 2;
-    for (int i = count + threadIdx.x; i < size; i += blockDim.x)
+    for (int i = count + int(threadIdx.x); i < size; i += int(blockDim.x))
         candidates[i] = {0, PADDING};
     __syncthreads();
     for (int sorted = 2; sorted <= size; sorted *= 2) {
         for (int distance = sorted / 2; distance > 0; distance /= 2) {
-            for (int pair = threadIdx.x; pair < size / 2; pair += blockDim.x) {
+            for (int pair = threadIdx.x; pair < size / 2; pair += int(blockDim.x)) {
                 int low = 2 * pair - (pair & (distance - 1));
                 Candidate first = candidates[low];
                 Candidate second = candidates[low + distance];
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(TOP_K_MOST_THREADS) select_kernel(TopKArgument
         count = shared_count;
     }
     sort_candidates(ranking, candidates, count);
-    for (int rank = threadIdx.x; rank < lesser(count, top.k); rank += blockDim.x)
+    for (int rank = threadIdx.x; rank < lesser(count, top.k); rank += int(blockDim.x))
         ranking.write(run, rank, candidates[rank]);
 }
 
