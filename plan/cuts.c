@@ -32,10 +32,41 @@ int64_t label_preferred_granule(const Draft *draft, const Node *node, int label)
     return granule;
 }
 
+// Grows a box of a value to all that is shown of the elements which must be fetched for it.
+static void widen_to_fetched(const Draft *draft, int value, Box *box) {
+    const Node *node = draft_view_of(draft, value);
+    if (!node)
+        return;
+    Box source = node->op->view->source(node, box);
+    widen_to_fetched(draft, node->inputs[0].value, &source);
+    Box image;
+    if (node->op->view->image(node, &source, &image))
+        *box = image;
+}
+
+// A cut inside a row of a flattened input makes two workers fetch that row, and one hold its piece twice.
+static int64_t align_with_inputs(const Draft *draft, const Node *node, int label, int64_t granule,
+                                 int64_t longest) {
+    for (int input = 0; input < node->input_count; input++) {
+        const Port *port = &node->inputs[input];
+        int axis = port_axis_of(port, label);
+        if (axis < 0 || shape_count(&port->type.shape) == 0)
+            continue;
+        Box box = box_whole(&port->type.shape);
+        box.shape.dims[axis] = 1;
+        widen_to_fetched(draft, port->value, &box);
+        int64_t aligned = least_common_multiple(granule, box.shape.dims[axis]);
+        granule = aligned <= longest ? aligned : granule;
+    }
+    return granule;
+}
+
 int64_t label_granule(const Draft *draft, const Node *node, int label, int64_t length, int parts) {
     int64_t granule = label_preferred_granule(draft, node, label);
     if (length / granule < (node->forced_split || draft->is_frugal ? parts : 2))
         granule = node->labels[label].granule;
+    if (draft->is_frugal)
+        granule = align_with_inputs(draft, node, label, granule, length / parts);
     granule = round_up(node->labels[label].least, granule);
     int64_t aligned = least_common_multiple(granule, ALIGNMENT);
     return length / aligned >= (int64_t)ALIGNED_STEPS_PER_PART * parts ? aligned : granule;

@@ -113,6 +113,14 @@ def test_views_of_a_tensor_larger_than_any_worker(cramped, view):
         assert_same(cramped.run(cramped.keep(view(resident), durable=durable)), view(TABLE))
 
 
+def test_a_flattened_tensor_is_cut_between_its_rows(cramped):
+    x = normal(64)
+    assert_close(
+        cramped.run(cramped.put(TABLE.reshape(32, -1, 64)).reshape(-1, 64) @ x), oracle.matmul(TABLE, x)
+    )
+    assert_close(cramped.run(plait.sum(cramped.put(TABLE).reshape(-1))), oracle.sum(TABLE))
+
+
 def test_a_transient_array_larger_than_any_worker(cramped):
     assert_same(cramped.run(cramped.keep(TABLE, durable=False).T), TABLE.T)
 
