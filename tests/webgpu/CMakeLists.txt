@@ -16,6 +16,10 @@ if(lavapipe)
   list(APPEND environment VK_ICD_FILENAMES=${lavapipe} XDG_RUNTIME_DIR=${CMAKE_CURRENT_BINARY_DIR}
     MESA_SHADER_CACHE_DIR=${CMAKE_CURRENT_BINARY_DIR})
 endif()
+if(PLAIT_SANITIZE)
+  # ASan's dlopen ignores the caller's search path, by which wgpu finds the Vulkan loader.
+  list(APPEND environment LD_LIBRARY_PATH=${fetched}/lib)
+endif()
 
 # on_gpu(TEST [VARIABLE=value...]) points a registered test at the adapter.
 function(on_gpu test)
