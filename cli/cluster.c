@@ -2,6 +2,7 @@
 
 #include <pthread.h>
 #include <stdio.h>
+#include <sys/random.h>
 #include <unistd.h>
 
 #include "backends/devices.h"

@@ -7,6 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
+
 #include "core/clock.h"
 #include "core/numbers.h"
 
@@ -83,6 +87,13 @@ static bool start_detached(void *(*function)(void *), Error *error) {
 
 // A process that has ended still takes signals until its parent collects it.
 static bool is_zombie(pid_t process) {
+#ifdef __APPLE__
+    int name[] = {CTL_KERN, KERN_PROC, KERN_PROC_PID, process};
+    struct kinfo_proc about;
+    size_t size = sizeof about;
+    return sysctl(name, COUNT_OF(name), &about, &size, NULL, 0) == 0 && size > 0 &&
+           about.kp_proc.p_stat == SZOMB;
+#else
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/stat", (int)process);
     FILE *file = fopen(path, "re");
@@ -92,6 +103,7 @@ static bool is_zombie(pid_t process) {
     const char *name_end = fgets(line, sizeof line, file) ? strrchr(line, ')') : NULL;
     fclose(file);
     return name_end && strncmp(name_end, ") Z", 3) == 0;
+#endif
 }
 
 static bool is_alive(pid_t process) {

@@ -48,6 +48,16 @@ void spool_close(Spool *spool) {
     spool->folder = NULL;
 }
 
+// Makes an empty file that long, with its blocks allocated. Returns 0 or an errno.
+static int reserve(int file, int64_t size) {
+#ifdef __APPLE__
+    fstore_t room = {.fst_flags = F_ALLOCATEALL, .fst_posmode = F_PEOFPOSMODE, .fst_length = size};
+    return fcntl(file, F_PREALLOCATE, &room) != -1 && ftruncate(file, size) == 0 ? 0 : errno;
+#else
+    return posix_fallocate(file, 0, size);
+#endif
+}
+
 static bool map_file(Blob *blob, Error *error) {
     const char *folder = blob->spool->folder;
     // Reserving more than there is would fill the disk for a moment before it fails.
@@ -61,7 +71,7 @@ static bool map_file(Blob *blob, Error *error) {
     if (blob->file < 0)
         return FAIL_ERRNO(error, "cannot make a spool file in %s", folder);
     // A store to a mapped page for which the disk has no room would be a SIGBUS.
-    int status = posix_fallocate(blob->file, 0, blob->size);
+    int status = reserve(blob->file, blob->size);
     void *bytes = status ? MAP_FAILED
                          : mmap(NULL, (size_t)blob->size, PROT_READ | PROT_WRITE, MAP_SHARED, blob->file, 0);
     if (bytes == MAP_FAILED)
