@@ -11,13 +11,16 @@ enum {
     LAUNCHES = 16
 };
 
-// A product grows until it takes this long, which hides the cost of launching it.
+// A product grows until it takes this long, and several times the wait for the smallest kernel, which through
+// WebGPU can be longer still. That hides the cost of launching it.
 static const double long_enough_seconds = 0.2e-3;
+static const double long_enough_waits = 8;
 
 typedef struct {
     Backend *backend;
     Buffer *source; // zeros, in any dtype
     Buffer *target;
+    double wait_seconds; // to launch the smallest kernel and see it finish
 } Bench;
 
 static bool time_kernel(Backend *backend, const Kernel *kernel, int launches, double *seconds, Error *error) {
@@ -44,8 +47,8 @@ static bool time_products(const Bench *bench, DType dtype, double *rate, Error *
     int64_t side = SMALLEST_SIDE;
     while (side * side * dtype_size(dtype) > bench->source->size)
         side /= 2;
-    for (; seconds < long_enough_seconds && side * side * dtype_size(dtype) <= bench->source->size;
-         side *= 2) {
+    double enough = fmax(long_enough_seconds, long_enough_waits * bench->wait_seconds);
+    for (; seconds < enough && side * side * dtype_size(dtype) <= bench->source->size; side *= 2) {
         Operand source = matrix(bench->source, dtype, side, side);
         Kernel kernel = {
             KERNEL_MATMUL, {matrix(bench->target, dtype, side, side), source, source}, .matmul.alpha = 1};
@@ -56,7 +59,7 @@ static bool time_products(const Bench *bench, DType dtype, double *rate, Error *
     return true;
 }
 
-static bool measure(const Bench *bench, Speeds *speeds, Error *error) {
+static bool measure(Bench *bench, Speeds *speeds, Error *error) {
     int64_t count = bench->source->size / dtype_size(DTYPE_F32);
     Operand source = matrix(bench->source, DTYPE_F32, 1, count);
     Kernel zero = {KERNEL_MAP, {source}, .map.function = MAP_ZERO};
@@ -67,6 +70,7 @@ static bool measure(const Bench *bench, Speeds *speeds, Error *error) {
     if (!backend_launch(bench->backend, &zero, error) ||
         !time_kernel(bench->backend, &copy, 1, &seconds, error) ||
         !time_kernel(bench->backend, &tiny, LAUNCHES, &speeds->launch_seconds, error) ||
+        !time_kernel(bench->backend, &tiny, 1, &bench->wait_seconds, error) ||
         !time_products(bench, DTYPE_F32, &speeds->operations_per_second[DTYPE_F32], error))
         return false;
     speeds->bytes_per_second = 2 * (double)bench->source->size / seconds;
