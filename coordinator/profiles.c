@@ -8,8 +8,9 @@ bool is_rate(double number) {
 }
 
 bool profile_read(const Plait__Join *join, WorkerProfile *profile) {
-    *profile =
-        (WorkerProfile){.bytes_per_second = join->bytes_per_second, .launch_seconds = join->launch_seconds};
+    *profile = (WorkerProfile){.bytes_per_second = join->bytes_per_second,
+                               .launch_seconds = join->launch_seconds,
+                               .lacks_f64 = join->lacks_f64};
     bool is_valid = join->n_operations_per_second > DTYPE_F32 && is_rate(join->bytes_per_second) &&
                     is_rate(join->launch_seconds) && is_rate(join->cpu_share) &&
                     (join->speed == 0 || is_rate(join->speed));
@@ -62,6 +63,7 @@ static void apply_quotas_and_speeds(Team *team) {
         Member *member = team->members[rank];
         if (member->about->speed > 0) {
             member->profile = fastest;
+            member->profile.lacks_f64 = member->about->lacks_f64;
             scale_profile(&member->profile, member->about->speed);
         }
     }

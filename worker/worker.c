@@ -95,6 +95,7 @@ static bool send_join(Worker *worker, Error *error) {
     // The measurement is over before a quota's period is, so it never feels one.
     join.cpu_share =
         capabilities->memory == MEMORY_HOST ? fmin(host_cpu_quota() / capabilities->threads, 1) : 1;
+    join.lacks_f64 = !(capabilities->dtypes >> DTYPE_F64 & 1);
     join.speed = worker->options->speed;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_JOIN;

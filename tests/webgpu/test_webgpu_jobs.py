@@ -15,6 +15,7 @@ from support import (
     disguise,
     fails,
     for_examples,
+    keep_cut,
     normal,
     pick,
     random_array,
@@ -182,6 +183,14 @@ def test_f64_is_refused_by_name(alone):
     assert_same(alone.run(plait.relu(np.ones(3, F32))), np.ones(3, F32))
 
 
+@pytest.mark.parametrize("split", MATMUL_SPLITS)
+def test_f64_goes_to_the_worker_that_has_it(team, split):
+    narrow, wide_factor = normal(2, 30, 20), normal(20, 9, dtype=F64)
+    job = team.submit(plait.matmul(keep_cut(team, narrow, 1), wide_factor, split=split))
+    assert_close(job.result(), oracle.matmul(narrow, wide_factor), matmul_slack(narrow, wide_factor, F64))
+    assert job.report()["workers"] == 1
+
+
 def test_a_bad_index_before_an_exchange_fails_the_job_alone(team):
     table = normal(4, 6)
     for bad in (4, -5):
@@ -194,5 +203,5 @@ def test_a_bad_index_before_an_exchange_fails_the_job_alone(team):
 def test_a_tensor_that_no_adapter_can_hold_fails_the_job_alone(private_cluster):
     cluster = private_cluster(1, device=GPU)
     with fails("out_of_memory", "cannot allocate"):
-        cluster.keep(plait.zeros((1 << 25, 1 << 25), np.uint8), durable=False)
+        cluster.keep(plait.zeros((1 << 20, 1 << 19), np.uint8), durable=False)
     assert_same(cluster.run(plait.relu(np.ones(3, F32))), np.ones(3, F32))
