@@ -13,6 +13,7 @@ static const Option options[] = {
     {"output", OPTION_TEXTS, "FILE", "one for each output, or one .npz or .safetensors for all", 'o'},
     {"keep", OPTION_TEXTS, "NAME", "keep an output as a resident tensor"},
     {"deadline", OPTION_SECONDS, "SECONDS", "fail the job if it has not ended by then"},
+    {"profile", OPTION_FLAG, NULL, "show where the time and the memory went"},
     {"json", OPTION_FLAG, NULL, "print the job's report as JSON"},
     {"quiet", OPTION_FLAG, NULL, "print no progress and no summary", 'q'},
     {0},
@@ -57,13 +58,18 @@ static bool submit(Session *session, void *context, Error *error) {
     Submission submission = {
         .job = job->message, .arguments = job->arguments.items, .sinks = run->destinations.sinks};
     session_set_deadline(session, arguments_seconds(arguments, "deadline", 0));
+    session_set_profiling(session, arguments_find(arguments, "profile") != NULL);
     Call *call = submit_and_wait(session, submission, is_quiet ? NULL : "tensors", error);
     const Plait__Result *result = call ? call_result(call) : NULL;
     bool done = result && destinations_commit(&run->destinations, result, error);
-    if (done && result->report && arguments_find(arguments, "json"))
+    if (done && result->report && arguments_find(arguments, "json")) {
         done = json_print_take(json_from_message(&result->report->base), error);
-    else if (done && result->report && !is_quiet)
-        print_summary(job, result);
+    } else if (done && result->report) {
+        if (!is_quiet)
+            print_summary(job, result);
+        if (result->report->profile)
+            fputs(result->report->profile->text, stderr);
+    }
     call_destroy(call);
     // Now, because a worker that is deep in a kernel may end this process before it returns.
     destinations_release(&run->destinations);

@@ -170,9 +170,10 @@ void call_keep_arguments(Call *call) {
 }
 
 bool call_start(Call *call, Connection *connection, const Submission *submission, const Plait__Origin *origin,
-                double deadline, Error *error) {
+                RunSettings settings, Error *error) {
     Plait__Run run = PLAIT__RUN__INIT;
-    run.deadline = deadline;
+    run.deadline = settings.deadline;
+    run.profile = settings.profile;
     run.explain = submission->explain;
     if (submission->function) {
         run.what_case = PLAIT__RUN__WHAT_FUNCTION;

@@ -57,9 +57,15 @@ MUST_CHECK bool call_send(Call *call, Connection *connection, Plait__Request *re
 // Starts it over on a new connection.
 MUST_CHECK bool call_resend(Call *call, Connection *connection, const Plait__Origin *origin, Error *error);
 
+// What a session gives to each of its jobs.
+typedef struct {
+    double deadline;
+    bool profile;
+} RunSettings;
+
 // Sends the job, and notes which of its arguments and outputs have yet to cross.
 MUST_CHECK bool call_start(Call *call, Connection *connection, const Submission *submission,
-                           const Plait__Origin *origin, double deadline, Error *error);
+                           const Plait__Origin *origin, RunSettings settings, Error *error);
 
 // Acts on a reply with the call's id, and may take the parcel's arena. On failure, the coordinator may not
 // know that the job is over.

@@ -31,7 +31,7 @@ struct Session {
     uint64_t last_id;
     uint64_t oldest_id; // no call's is lower
     uint64_t last_function;
-    double deadline;
+    RunSettings settings;
     void (*notice_result)(void *context, const Plait__Result *result);
     void *context;
 };
@@ -58,7 +58,11 @@ const char *session_address(const Session *session) {
 }
 
 void session_set_deadline(Session *session, double seconds) {
-    session->deadline = seconds;
+    session->settings.deadline = seconds;
+}
+
+void session_set_profiling(Session *session, bool is_on) {
+    session->settings.profile = is_on;
 }
 
 static Plait__Origin origin_of(Session *session) {
@@ -238,7 +242,7 @@ static Call *create_call(Session *session, Plait__Reply__BodyCase expected, Erro
 Call *session_submit(Session *session, const Submission *submission, Error *error) {
     Call *call = create_call(session, PLAIT__REPLY__BODY_RESULT, error);
     Plait__Origin origin = origin_of(session);
-    if (call && call_start(call, &session->connection, submission, &origin, session->deadline, error) &&
+    if (call && call_start(call, &session->connection, submission, &origin, session->settings, error) &&
         await_state(call, CALL_WAITING, -1, error))
         return call;
     call_destroy(call);

@@ -50,6 +50,7 @@ struct Job {
     Function *function;
     bool changes_store;
     bool explain;
+    bool is_profiled;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
     Resident **residents;     // by input, while it is being started, and from its first attempt on

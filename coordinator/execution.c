@@ -1,5 +1,6 @@
 #include "coordinator/execution.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "core/clock.h"
@@ -94,6 +95,7 @@ static Plait__Execute **make_orders(const Execution *execution, Arena *arena) {
         Plait__Execute *order = orders[rank];
         order->job = execution->id;
         order->program_index = execution->cached->index;
+        order->profile = execution->is_profiled;
         order->first_buffer = member->next_buffer;
         if (member->programs[order->program_index] != execution->cached->serial)
             order->program = program_encode(arena, &plan->programs[rank]);
@@ -110,7 +112,7 @@ static void start_share(Execution *execution, int rank, Plait__Execute *order) {
     Share *share = &execution->shares[rank];
     Member *member = share->member;
     *share = (Share){member, .is_running = true, .first_buffer = order->first_buffer,
-                     .window = WORKER_WINDOW_BYTES};
+                     .window = WORKER_WINDOW_BYTES, .resident_bytes = member->held_bytes};
     member->execution = execution;
     member->next_buffer += (uint64_t)execution->plan->programs[rank].slots.count;
     member->programs[order->program_index] = execution->cached->serial;
@@ -146,7 +148,7 @@ static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *e
 }
 
 Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                Contents *const *inputs, Spool *spool, Error *error) {
+                                Contents *const *inputs, Spool *spool, bool is_profiled, Error *error) {
     Execution *execution = malloc(sizeof *execution);
     if (!execution) {
         cached_plan_release(cached);
@@ -158,6 +160,7 @@ Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Mem
                              .plan = cached->plan,
                              .team = team,
                              .inputs = inputs,
+                             .is_profiled = is_profiled,
                              .failed_node = -1,
                              .started = clock_seconds()};
     if (start(execution, stand_in, spool, error))
@@ -187,11 +190,35 @@ static void close_share(Execution *execution, Share *share) {
     execution->running--;
 }
 
+static double *copy_seconds(Arena *arena, const double *seconds, size_t count) {
+    double *copy = ARENA_NEW(arena, double, count);
+    for (size_t i = 0; copy && i < count; i++)
+        copy[i] = isfinite(seconds[i]) ? fmax(seconds[i], 0) : 0;
+    return copy;
+}
+
+static bool take_times(Execution *execution, int rank, const Plait__StepTimes *times, Error *error) {
+    size_t steps = (size_t)execution->plan->programs[rank].steps.count;
+    if (!times || times->n_compute != steps || times->n_transfer != steps || times->n_wait != steps)
+        return FAIL(error, ERROR_INVALID, "it finished a profiled job without the times of its steps");
+    Arena *arena = &execution->arena;
+    Plait__StepTimes copy = *times;
+    copy.compute = copy_seconds(arena, times->compute, steps);
+    copy.transfer = copy_seconds(arena, times->transfer, steps);
+    copy.wait = copy_seconds(arena, times->wait, steps);
+    execution->shares[rank].times = arena_copy(arena, &copy, sizeof copy);
+    if (arena->failed)
+        execution_cancel(execution, &(Error){ERROR_OUT_OF_MEMORY, "the coordinator is out of memory"});
+    return true;
+}
+
 static bool end_share(Execution *execution, int rank, const Plait__Finished *finished, Error *error) {
     Share *share = &execution->shares[rank];
     if (finished->job != execution->id ||
         (!finished->error && current_shipment(&execution->plan->programs[rank], STEP_SEND, &share->received)))
         return FAIL(error, ERROR_INVALID, "it finished a job without sending its results");
+    if (execution->is_profiled && !finished->error && !take_times(execution, rank, finished->times, error))
+        return false;
     close_share(execution, share);
     if (finished->team_broke) {
         Error reason;
@@ -199,6 +226,7 @@ static bool end_share(Execution *execution, int rank, const Plait__Finished *fin
                   finished->error ? finished->error->message : "an exchange failed");
         execution_abandon(execution, &reason);
     }
+    share->allocations = finished->allocations;
     execution->allocations += finished->allocations;
     // The members that stop because another has failed report a cancellation, and may be the first to report.
     ErrorCode known = execution->failure.code;

@@ -17,6 +17,9 @@ typedef struct {
     int64_t window;
     Progress sent;
     Progress received;
+    int64_t resident_bytes; // on its worker, as it starts
+    uint64_t allocations;
+    const Plait__StepTimes *times; // once it has succeeded, if the job is profiled
 } Share;
 
 struct Execution {
@@ -30,6 +33,7 @@ struct Execution {
     Contents *downloads;
     Share *shares; // by rank in the plan
     int running;
+    bool is_profiled;
     bool is_cancelled;
     bool is_abandoned; // it lost a worker or a link, and might succeed if it ran again
     Error failure;
@@ -45,7 +49,8 @@ int plan_portable_rank(const Plan *plan);
 // Starts the plan on idle workers; a portable one runs on `stand_in`, unless that is NULL. Takes over the
 // reference to the plan, also if it fails.
 MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                           Contents *const *inputs, Spool *spool, Error *error);
+                                           Contents *const *inputs, Spool *spool, bool is_profiled,
+                                           Error *error);
 
 // Handles a credit, a chunk or the end of a member's share. False if the worker has broken the protocol.
 MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,

@@ -90,6 +90,7 @@ static bool admit(const Context *context, Job *job, Error *error) {
     if (!(run->deadline >= 0 && isfinite(run->deadline)))
         return FAIL(error, ERROR_INVALID, "a deadline is a number of seconds, not %g", run->deadline);
     job->explain = run->explain;
+    job->is_profiled = run->profile;
     if (run->cluster && !run->explain)
         return FAIL(error, ERROR_INVALID,
                     "a job cannot run on a described cluster, only be explained for it");

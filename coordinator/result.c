@@ -1,5 +1,6 @@
 #include "coordinator/result.h"
 
+#include "coordinator/job_profile.h"
 #include "coordinator/streams.h"
 #include "core/clock.h"
 
@@ -81,6 +82,12 @@ Plait__Result *result_make(Job *job, const Commit *commit, Error *error) {
     report->allocations = execution->allocations;
     report->planned = job->was_planned;
     report->attempts = (uint32_t)job->attempts;
+    if (job->is_profiled)
+        report->profile = job_profile_make(&job->arena, execution, job->function->job);
+    if (job->is_profiled && !report->profile) {
+        error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+        return NULL;
+    }
     result_refresh(job, commit, result);
     return result;
 }

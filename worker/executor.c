@@ -4,6 +4,7 @@
 
 #include "core/numbers.h"
 #include "proto/programs.h"
+#include "worker/profiler.h"
 
 // One job. Its `failure` fails just the job; what the functions below return is whether the worker can go on.
 typedef struct {
@@ -13,7 +14,8 @@ typedef struct {
     Program *program;
     const Step *step; // the one under way
     Arena arena;
-    Buffer **buffers; // by slot; NULL if they could not all be had
+    Buffer **buffers;   // by slot; NULL if they could not all be had
+    Profiler *profiler; // NULL unless the job is profiled
     Error failure;
     int failed_node;
     bool has_voted;
@@ -97,6 +99,8 @@ static bool receive(Run *run, const Shipment *shipment, Error *error) {
             goes_on = state == LINK_QUIET;
             continue;
         }
+        if (position == 0)
+            profiler_charge(run->profiler, run->step, ACTIVITY_WAIT);
         if (message->body_case == PLAIT__TO_WORKER__BODY_CHUNK && message->chunk == run->order->job)
             goes_on = take_chunk(run, shipment, &parcel.payload, &position, error);
         if (message->body_case == PLAIT__TO_WORKER__BODY_CANCEL && message->cancel == run->order->job)
@@ -146,29 +150,37 @@ static void break_team(Run *run, const Error *reason) {
     run->team_broke = true;
 }
 
+// Sends this member's byte of the votes to each of the peers, and takes theirs.
+static bool swap_votes(Run *run, const uint32_t *peers, size_t peer_count, Error *error) {
+    Executor *executor = run->executor;
+    int count = 2 * (int)peer_count;
+    Transfer *transfers = ARENA_NEW(&run->arena, Transfer, count);
+    if (!transfers)
+        return FAIL_NO_MEMORY(error);
+    for (int i = 0; i < count; i++) {
+        uint32_t peer = peers[i / 2];
+        if (peer >= (uint32_t)executor->collectives->size)
+            return FAIL(error, ERROR_INVALID, "the job names a rank outside the team");
+        transfers[i] =
+            (Transfer){i % 2 ? TRANSFER_SEND : TRANSFER_RECEIVE, (int)peer, .buffer = executor->votes,
+                       .offset = i % 2 ? executor->collectives->rank : (int)peer, .bytes = 1};
+    }
+    return collectives_exchange(executor->collectives, transfers, count, &executor->link.control->abandon,
+                                error);
+}
+
 // Tells every peer whether this member has its memory, and learns the same of them.
 static bool vote(Run *run, Error *error) {
     Executor *executor = run->executor;
     Backend *backend = run->backend;
-    int rank = executor->collectives->rank;
     int size = executor->collectives->size;
-    int count = 2 * (int)run->order->n_peers;
-    Transfer *transfers = ARENA_NEW(&run->arena, Transfer, count);
     uint8_t *votes = ARENA_NEW(&run->arena, uint8_t, size);
-    if (!transfers || !votes)
+    if (!votes)
         return FAIL_NO_MEMORY(error);
-    for (int i = 0; i < count; i++) {
-        uint32_t peer = run->order->peers[i / 2];
-        if (peer >= (uint32_t)size)
-            return FAIL(error, ERROR_INVALID, "the job names a rank outside the team");
-        transfers[i] = (Transfer){i % 2 ? TRANSFER_SEND : TRANSFER_RECEIVE, (int)peer,
-                                  .buffer = executor->votes, .offset = i % 2 ? rank : (int)peer, .bytes = 1};
-    }
     settle_kernels(run);
-    votes[rank] = !is_healthy(run);
+    votes[executor->collectives->rank] = !is_healthy(run);
     if (!backend->functions->write(backend, executor->votes, 0, votes, size, error) ||
-        !collectives_exchange(executor->collectives, transfers, count, &executor->link.control->abandon,
-                              error) ||
+        !swap_votes(run, run->order->peers, run->order->n_peers, error) ||
         !backend->functions->read(backend, executor->votes, 0, votes, size, error))
         return false;
     run->has_voted = true;
@@ -176,6 +188,24 @@ static bool vote(Run *run, Error *error) {
     if (!run->exchanges && is_healthy(run))
         error_set(&run->failure, ERROR_CANCELLED, "another worker failed");
     return true;
+}
+
+// Waits until the other parties to the exchange have come to it, so that a profile can tell waiting from
+// moving.
+static bool meet_peers(Run *run, Error *error) {
+    const TransferList *transfers = &run->step->transfers;
+    LIST(uint32_t) parties = {0};
+    for (size_t i = 0; i < run->order->n_peers; i++) {
+        uint32_t peer = run->order->peers[i];
+        bool is_party = false;
+        for (int j = 0; j < transfers->count && !is_party; j++)
+            is_party =
+                transfers->items[j].kind == TRANSFER_BROADCAST || transfers->items[j].peer == (int)peer;
+        if (is_party)
+            LIST_APPEND(&run->arena, &parties, peer);
+    }
+    return run->arena.failed ? FAIL_NO_MEMORY(error)
+                             : swap_votes(run, parties.items, (size_t)parties.count, error);
 }
 
 static void launch(Run *run, const Step *step) {
@@ -188,6 +218,9 @@ static void launch(Run *run, const Step *step) {
     }
     if (!backend_launch(run->backend, kernel, &run->failure))
         run->failed_node = step->node;
+    if (run->profiler)
+        settle_kernels(run);
+    profiler_charge(run->profiler, step, ACTIVITY_COMPUTE);
 }
 
 static void launch_overlapped(void *context) {
@@ -204,6 +237,9 @@ static bool exchange(Run *run, Error *error) {
         return FAIL(error, ERROR_INVALID, "the program has an exchange, and this worker has no team");
     if (!run->has_voted && !vote(run, error))
         return false;
+    if (run->exchanges && run->order->profile && !meet_peers(run, error))
+        return false;
+    profiler_charge(run->profiler, run->step, ACTIVITY_WAIT);
     if (!run->exchanges)
         return true;
     for (int i = 0; i < transfers->count; i++)
@@ -237,6 +273,10 @@ static bool take_steps(Run *run, Error *error) {
         run->step = &run->program->steps.items[i];
         if (!take_step(run, error))
             return false;
+        if (run->profiler && run->step->kind != STEP_KERNEL) {
+            settle_kernels(run);
+            profiler_charge(run->profiler, run->step, ACTIVITY_TRANSFER);
+        }
     }
     settle_kernels(run);
     return true;
@@ -255,13 +295,14 @@ static Program *find_program(Executor *executor, const Plait__Execute *order, Er
     return stored->is_valid ? &stored->program : NULL;
 }
 
-static bool report(Run *run, uint64_t allocations, Error *error) {
+static bool report(Run *run, uint64_t allocations, Plait__StepTimes *times, Error *error) {
     Plait__Error failure = wire_error(&run->failure);
     Plait__Finished finished = PLAIT__FINISHED__INIT;
     finished.job = run->order->job;
     finished.error = run->failure.code == ERROR_NONE ? NULL : &failure;
     finished.node = run->failed_node;
     finished.allocations = allocations;
+    finished.times = times;
     finished.team_broke = run->team_broke;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_FINISHED;
@@ -284,7 +325,12 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
         return false;
     uint64_t allocations_before = executor->pool.allocations;
     reserve_buffers(&run);
+    if (order->profile)
+        run.profiler = profiler_start(&run.arena, run.program, run.backend);
+    if (order->profile && !run.profiler)
+        error_set(&run.failure, ERROR_OUT_OF_MEMORY, "out of host memory");
     bool goes_on = take_steps(&run, error) && still_has_device(&run, error);
+    Plait__StepTimes *times = profiler_stop(run.profiler);
     // Its peers may have begun exchanges that it never came to.
     if (!goes_on && order->n_peers > 0)
         executor_leave_team(executor, true);
@@ -292,8 +338,9 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
         give_back_buffers(&run, run.buffers, goes_on && run.failure.code == ERROR_NONE);
     for (int i = 0; goes_on && i < run.freed.count; i++)
         pool_drop(&executor->pool, run.freed.items[i]);
+    goes_on = goes_on && report(&run, executor->pool.allocations - allocations_before, times, error);
     arena_release(&run.arena);
-    return goes_on && report(&run, executor->pool.allocations - allocations_before, error);
+    return goes_on;
 }
 
 bool executor_join_take(Executor *executor, Collectives *collectives, Error *error) {

@@ -117,3 +117,9 @@ plait_code cluster_fail(plait_cluster *cluster, const Error *error, plait_error 
     }
     return error_export(error, exported);
 }
+
+void plait_set_profiling(plait_cluster *cluster, bool is_on) {
+    Error ignored;
+    if (cluster_check(cluster, &ignored))
+        session_set_profiling(cluster->session, is_on);
+}

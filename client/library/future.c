@@ -121,6 +121,7 @@ static bool export_report(plait_future *future, const Plait__Report *report, Err
         .predicted_seconds = report->predicted_seconds,
         .allocations = report->allocations,
         .planned = report->planned,
+        .profile = report->profile ? report->profile->text : NULL,
     };
     return true;
 }

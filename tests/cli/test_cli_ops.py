@@ -188,3 +188,12 @@ def test_a_job_that_fails_on_the_workers_leaves_the_older_output(client):
 def test_a_full_disk_leaves_no_output(client):
     words = ["run", "zeros", "--shape", "256,256", "--dtype", "f32", "-o", "out.npy"]
     assert "out.npy" in client.refuses(*words, under=["prlimit", "--fsize=100000"])
+
+
+def test_a_profile_is_printed_or_joins_the_report(shell):
+    shell.save(w=TENSORS["w"])
+    words = ["run", "matmul", "w.npy", "w.npy", "--transpose-b", "-o", "out.npy", "--workers", 1, *SMALL]
+    printed = shell.run(*words, "--profile", "--quiet").stderr
+    assert re.search(r"^0 matmul +0 ", printed, re.MULTILINE) and "bottleneck: " in printed
+    assert [row["op"] for row in shell.json(*words, "--profile")["profile"]["ops"]] == ["matmul", "outputs"]
+    assert shell.json(*words)["profile"] is None

@@ -191,6 +191,14 @@ static void reports_plans_and_status(void **state) {
     assert_true(report->collective_kinds > 0 && *report->collective_names[0] &&
                 report->collective_counts[0] > 0);
     assert_true(report->bytes_to_workers > 0 && report->seconds > 0);
+    assert_null(report->profile);
+    plait_future_destroy(future);
+
+    plait_set_profiling(cluster, true);
+    future = plait_submit(cluster, 1, &y, NULL, &error);
+    plait_set_profiling(cluster, false);
+    assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
+    assert_non_null(strstr(plait_report(future)->profile, "0 matmul"));
     plait_future_destroy(future);
 
     char *plan = plait_explain(cluster, 1, &y, &error);

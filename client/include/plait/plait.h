@@ -151,6 +151,9 @@ const char *plait_address(const plait_cluster *cluster);
 // 0, as at first, leaves it to the coordinator.
 plait_code plait_set_deadline(plait_cluster *cluster, double seconds, plait_error *error);
 
+// Whether the jobs that are submitted from now on time their steps, for the `profile` of their reports.
+void plait_set_profiling(plait_cluster *cluster, bool is_on);
+
 // Makes the wait in progress on the cluster, or else the next one, fail as cancelled. Safe in a signal
 // handler and from any thread.
 void plait_interrupt(plait_cluster *cluster);
@@ -394,6 +397,7 @@ typedef struct {
     double predicted_seconds;
     uint64_t allocations; // of new buffers on the workers
     bool planned;         // its sharding was searched for, and not known from an earlier job
+    const char *profile;  // as text; NULL unless plait_set_profiling asked for it
 } plait_job_report;
 
 // NULL until a wait has succeeded; then it lives as long as the future.

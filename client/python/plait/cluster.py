@@ -113,6 +113,15 @@ class Cluster:
     def deadline(self, seconds: float | None) -> None:
         self._connection.deadline = _deadline(seconds)
 
+    @property
+    def profiling(self) -> bool:
+        """Whether later jobs time their steps, for the `"profile"` of their reports."""
+        return self._connection.is_profiling
+
+    @profiling.setter
+    def profiling(self, is_on: bool) -> None:
+        self._connection.is_profiling = bool(is_on)
+
     def close(self) -> None:
         """Cancels this client's jobs and drops its unnamed residents. A private cluster stops."""
         self._close()

@@ -166,6 +166,18 @@ class Node(_message.Message):
     outputs: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, op: _Optional[str] = ..., inputs: _Optional[_Iterable[str]] = ..., outputs: _Optional[_Iterable[str]] = ..., attributes: _Optional[_Mapping[str, Attribute]] = ...) -> None: ...
 
+class OpProfile(_message.Message):
+    __slots__ = ["node", "op", "spent", "worker"]
+    NODE_FIELD_NUMBER: _ClassVar[int]
+    OP_FIELD_NUMBER: _ClassVar[int]
+    SPENT_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    node: int
+    op: str
+    spent: Spending
+    worker: int
+    def __init__(self, node: _Optional[int] = ..., op: _Optional[str] = ..., worker: _Optional[int] = ..., spent: _Optional[_Union[Spending, _Mapping]] = ...) -> None: ...
+
 class Origin(_message.Message):
     __slots__ = ["connection", "recall_only", "resent", "session", "settled"]
     CONNECTION_FIELD_NUMBER: _ClassVar[int]
@@ -191,6 +203,20 @@ class Output(_message.Message):
     name: str
     packed: bool
     def __init__(self, name: _Optional[str] = ..., keep: _Optional[_Union[Keep, _Mapping]] = ..., file: _Optional[str] = ..., packed: bool = ...) -> None: ...
+
+class Profile(_message.Message):
+    __slots__ = ["advice", "bottleneck", "ops", "text", "workers"]
+    ADVICE_FIELD_NUMBER: _ClassVar[int]
+    BOTTLENECK_FIELD_NUMBER: _ClassVar[int]
+    OPS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    WORKERS_FIELD_NUMBER: _ClassVar[int]
+    advice: _containers.RepeatedScalarFieldContainer[str]
+    bottleneck: str
+    ops: _containers.RepeatedCompositeFieldContainer[OpProfile]
+    text: str
+    workers: _containers.RepeatedCompositeFieldContainer[WorkerProfile]
+    def __init__(self, ops: _Optional[_Iterable[_Union[OpProfile, _Mapping]]] = ..., workers: _Optional[_Iterable[_Union[WorkerProfile, _Mapping]]] = ..., bottleneck: _Optional[str] = ..., advice: _Optional[_Iterable[str]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Quantization(_message.Message):
     __slots__ = ["axis", "block", "scheme"]
@@ -235,7 +261,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "seconds", "transport", "workers"]
+    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "profile", "seconds", "transport", "workers"]
     class CollectivesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -250,6 +276,7 @@ class Report(_message.Message):
     COLLECTIVES_FIELD_NUMBER: _ClassVar[int]
     PLANNED_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
@@ -260,10 +287,11 @@ class Report(_message.Message):
     collectives: _containers.ScalarMap[str, int]
     planned: bool
     predicted_seconds: float
+    profile: Profile
     seconds: float
     transport: str
     workers: int
-    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ...) -> None: ...
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "version"]
@@ -312,20 +340,36 @@ class Result(_message.Message):
     def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
+    PROFILE_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
     deadline: float
     explain: bool
     function: int
     job: Job
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ...) -> None: ...
+    profile: bool
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ...) -> None: ...
+
+class Spending(_message.Message):
+    __slots__ = ["bandwidth_share", "compute_seconds", "compute_share", "transfer_seconds", "wait_seconds"]
+    BANDWIDTH_SHARE_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    COMPUTE_SHARE_FIELD_NUMBER: _ClassVar[int]
+    TRANSFER_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    WAIT_SECONDS_FIELD_NUMBER: _ClassVar[int]
+    bandwidth_share: float
+    compute_seconds: float
+    compute_share: float
+    transfer_seconds: float
+    wait_seconds: float
+    def __init__(self, compute_seconds: _Optional[float] = ..., transfer_seconds: _Optional[float] = ..., wait_seconds: _Optional[float] = ..., compute_share: _Optional[float] = ..., bandwidth_share: _Optional[float] = ...) -> None: ...
 
 class Status(_message.Message):
     __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_retried", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
@@ -392,6 +436,31 @@ class WorkerKind(_message.Message):
     memory_bytes: float
     memory_bytes_per_second: float
     def __init__(self, count: _Optional[int] = ..., gflops: _Optional[float] = ..., half_gflops: _Optional[float] = ..., f64_gflops: _Optional[float] = ..., memory_bytes_per_second: _Optional[float] = ..., memory_bytes: _Optional[float] = ...) -> None: ...
+
+class WorkerProfile(_message.Message):
+    __slots__ = ["allocations", "budget_bytes", "counters", "mean_bytes", "peak_bytes", "spent", "worker"]
+    class CountersEntry(_message.Message):
+        __slots__ = ["key", "value"]
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: float
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
+    BUDGET_BYTES_FIELD_NUMBER: _ClassVar[int]
+    COUNTERS_FIELD_NUMBER: _ClassVar[int]
+    MEAN_BYTES_FIELD_NUMBER: _ClassVar[int]
+    PEAK_BYTES_FIELD_NUMBER: _ClassVar[int]
+    SPENT_FIELD_NUMBER: _ClassVar[int]
+    WORKER_FIELD_NUMBER: _ClassVar[int]
+    allocations: int
+    budget_bytes: int
+    counters: _containers.ScalarMap[str, float]
+    mean_bytes: int
+    peak_bytes: int
+    spent: Spending
+    worker: int
+    def __init__(self, worker: _Optional[int] = ..., spent: _Optional[_Union[Spending, _Mapping]] = ..., peak_bytes: _Optional[int] = ..., mean_bytes: _Optional[int] = ..., budget_bytes: _Optional[int] = ..., allocations: _Optional[int] = ..., counters: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class WorkerStatus(_message.Message):
     __slots__ = ["backend", "between_workers", "busy", "device", "host", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads", "to_coordinator"]

@@ -62,6 +62,8 @@ class Run(Exchange):
         self._uploaded: threading.Event | None = None
         if registry.connection.deadline and not request.run.deadline:
             request.run.deadline = registry.connection.deadline
+        if registry.connection.is_profiling:
+            request.run.profile = True
         self._streamed = self._add_arguments(payloads)
         if self._streamed:
             self.is_streamed = True
@@ -228,7 +230,8 @@ class Future:
         self._wait(None)
         assert self._run.result is not None
         report = as_dict(self._run.result.report)
-        return {**report, "transport": report["transport"] or None}
+        profile = report["profile"] if self._run.result.report.HasField("profile") else None
+        return {**report, "transport": report["transport"] or None, "profile": profile}
 
     def _wait(self, timeout: float | None) -> None:
         try:

@@ -1,0 +1,66 @@
+#include "core/kernel_work.h"
+
+#include <math.h>
+
+#include "core/numbers.h"
+
+static double elements(const Operand *operand) {
+    return (double)shape_count(&operand->layout.shape);
+}
+
+static int64_t size_from_end(const Operand *operand, int axis) {
+    return operand->layout.shape.dims[operand->layout.shape.rank - axis];
+}
+
+// A broadcast element counts once.
+static double distinct_bytes(const Operand *operand) {
+    if (!operand_is_present(operand) || elements(operand) == 0)
+        return 0;
+    double bytes = (double)dtype_size(operand->dtype);
+    for (int axis = 0; axis < operand->layout.shape.rank; axis++) {
+        if (operand->layout.strides[axis] != 0)
+            bytes *= (double)operand->layout.shape.dims[axis];
+    }
+    return bytes;
+}
+
+// The mean over the queries, by the causal rule and the window.
+static double visible_keys(const Kernel *kernel) {
+    const AttentionParameters *given = &kernel->attention;
+    int64_t queries = size_from_end(&kernel->operands[ATTENTION_Q], 2);
+    int64_t keys = size_from_end(&kernel->operands[ATTENTION_K], 2);
+    if (!given->causal || queries == 0)
+        return (double)keys;
+    double pairs = 0;
+    for (int64_t query = 0; query < queries; query++) {
+        int64_t stop = query + given->diagonal + 1;
+        int64_t start = given->window ? stop - given->window : 0;
+        pairs += (double)(clamp_i64(stop, 0, keys) - clamp_i64(start, 0, keys));
+    }
+    return pairs / (double)queries;
+}
+
+KernelWork kernel_work(const Kernel *kernel) {
+    const Operand *operands = kernel->operands;
+    bool picks = kernel->kind == KERNEL_GATHER ||
+                 (kernel->kind == KERNEL_DEQUANTIZE && operand_is_present(&operands[DEQUANTIZE_INDICES]));
+    KernelWork work = {.dtype = DTYPE_F32};
+    for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {
+        double bytes = distinct_bytes(&operands[i]);
+        // Of a table, only what is picked is read.
+        if (picks && bytes > 0)
+            bytes = fmin(bytes, elements(&operands[0]) * (double)dtype_size(operands[i].dtype));
+        work.bytes += bytes;
+    }
+    if (kernel->kind == KERNEL_MATMUL || kernel->kind == KERNEL_QUANTIZED_MATMUL) {
+        work.operations = 2 * elements(&operands[MATMUL_OUT]) * (double)size_from_end(&operands[MATMUL_A], 1);
+        work.dtype = operands[MATMUL_A].dtype;
+        if (kernel->kind == KERNEL_MATMUL)
+            work.dtype = dtype_promote(work.dtype, operands[MATMUL_B].dtype);
+    } else if (kernel->kind == KERNEL_ATTENTION) {
+        work.operations = 2 * (elements(&operands[ATTENTION_Q]) + elements(&operands[ATTENTION_OUT])) *
+                          visible_keys(kernel);
+        work.dtype = operands[ATTENTION_Q].dtype;
+    }
+    return work;
+}
