@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -114,6 +115,22 @@ def test_a_team_forms_anew_after_a_worker_dies(team):
     os.kill(pids[0], signal.SIGKILL)
     assert sum_across_workers(cluster)["transport"] == "nccl"
     assert pids[0] not in workers_of(cluster, "pid")
+
+
+def test_nccl_spans_launches_and_forms_anew_without_a_dead_one(team):
+    cluster = team(2)
+    command = ["plait", "worker", "--connect", cluster.address, "--device", "cuda:2", "--memory", "8M"]
+    with subprocess.Popen(command) as third:
+        try:
+            while len(workers_of(cluster, "pid")) < 3:
+                assert third.poll() is None
+                time.sleep(0.05)
+            report = sum_across_workers(cluster)
+            assert (report["workers"], report["transport"]) == (3, "nccl")
+        finally:
+            third.kill()
+    report = sum_across_workers(cluster)
+    assert (report["workers"], report["transport"]) == (2, "nccl")
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,6 +144,12 @@ class Site:
             process.stdout.close()
         for process in self.processes:
             assert not re.search("Sanitizer|runtime error:|Assertion", process.log()), process.log()
+
+
+def freeze(pid):
+    """Its other threads run on until one of them has taken the signal."""
+    os.kill(pid, signal.SIGSTOP)
+    wait_for(lambda: Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "T", "the stop")
 
 
 def worker_pids(client):

@@ -11,13 +11,13 @@ from plait import plait_pb2 as pb
 def test_a_deadline_ends_a_running_job_and_undoes_it(site):
     site.serve("--deadline", 1000, workers=2)
     client = site.connect()
-    log = client.put(np.zeros((1, 512), np.float32), name="log")
-    endless = chain(5000, 512)[0]
+    log = client.put(np.zeros((1, 1024), np.float32), name="log")
+    endless = chain(1000, 1024)[0]
     step = client.prepare(lambda: client.append(log, endless[:1])[0])
     client.deadline = 0.3
     refused("timeout", "missed its deadline", step)
     client.deadline = None
-    assert client.run(log).shape == (1, 512)
+    assert client.run(log).shape == (1, 1024)
     assert sharded_product(client)["workers"] == 2
     refused("invalid", "deadline must be", lambda: client.run(log, deadline=float("nan")))
 
@@ -63,7 +63,7 @@ def test_a_full_queue_pushes_back_on_its_own_client_alone(site):
 def test_submit_waits_for_room_instead_of_overflowing_the_queue(site):
     site.serve(workers=1)
     client, blocker = site.connect(), site.connect()
-    submit_running(blocker, chain(5000, 512)[0], deadline=1.5)
+    submit_running(blocker, chain(1000, 1024)[0], deadline=1)
     double = client.prepare(lambda x: x * 2)
     futures = [double.submit(np.float32(number)) for number in range(1500)]
     assert [future.result(PATIENCE) for future in futures] == list(range(0, 3000, 2))

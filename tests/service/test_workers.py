@@ -9,6 +9,7 @@ import pytest
 from sites import (
     PATIENCE,
     chain,
+    freeze,
     sharded_product,
     submit_running,
     wait_for,
@@ -31,7 +32,7 @@ def start_team(site, count, *words):
 def catch_in_a_job(client, victim):
     """Gives a job that cannot end while the victim, which is left stopped, stays so; and its result."""
     tensor, expected = chain(20)
-    victim.send_signal(signal.SIGSTOP)
+    freeze(victim.pid)
     return submit_running(client, tensor), expected
 
 
@@ -63,7 +64,7 @@ def test_a_job_outlives_a_dead_worker_and_its_append_happens_once(site):
     tensor, expected = chain(20)
     step = client.prepare(lambda: (client.append(log, tensor[:1]), tensor)[1])
     step()
-    workers[1].send_signal(signal.SIGSTOP)
+    freeze(workers[1].pid)
     future = step.submit()
     wait_for(lambda: client.status()["jobs_running"], "the job")
     workers[1].kill()
@@ -72,6 +73,7 @@ def test_a_job_outlives_a_dead_worker_and_its_append_happens_once(site):
     np.testing.assert_array_equal(client.run(log + 0), expected[[0, 0]])
 
 
+@pytest.mark.slow
 def test_a_frozen_worker_is_left_behind_and_returns_when_it_thaws(site):
     client, workers = start_team(site, 2, "--silence", 3)
     weights = whole_numbers(256, 256)
@@ -90,7 +92,7 @@ def test_a_job_that_runs_again_keeps_a_tensor_that_was_deleted_behind_it(site):
     client, workers = start_team(site, 2)
     weights = whole_numbers(40, 40)
     resident = client.put(weights, name="w")
-    workers[1].send_signal(signal.SIGSTOP)
+    freeze(workers[1].pid)
     future = submit_running(client, plait.matmul(resident, weights, split="k"))
     client.delete("w")
     workers[1].kill()
@@ -98,13 +100,14 @@ def test_a_job_that_runs_again_keeps_a_tensor_that_was_deleted_behind_it(site):
     assert client.status()["residents"] == 0
 
 
+@pytest.mark.slow
 def test_a_launch_that_abandoned_an_mpi_exchange_returns_over_the_mesh(site):
     site.serve("--silence", 3)
     site.add_worker(ranks=2)
     client = site.connect()
     victim = wait_for_workers(client, 2)[1]
     tensor, expected = chain(3)
-    os.kill(victim, signal.SIGSTOP)
+    freeze(victim)
     try:
         future = client.submit(tensor, deadline=PATIENCE)
         wait_for_workers(client, 0)
@@ -156,7 +159,7 @@ def test_a_job_waits_for_a_worker_up_to_its_deadline(site):
 
 def test_a_job_that_loses_a_worker_in_every_attempt_fails_alone(site):
     client, workers = start_team(site, 3, "--attempts", 2)
-    poison = submit_running(client, chain(2000, 1024)[0])
+    poison = submit_running(client, chain(500, 2048)[0])
     for attempt, worker in enumerate(workers[:2]):
         wait_for(lambda: client.status()["jobs_retried"] == attempt, "a retry")  # noqa: B023
         wait_for(lambda: client.status()["jobs_running"], "the attempt")
@@ -193,19 +196,24 @@ def test_draining_has_an_end(site):
     assert future.report()["attempts"] == 2
 
 
-def test_a_worker_advertises_its_port_and_one_that_cannot_be_reached_is_sent_away(site):
-    client, _ = start_team(site, 1, "--silence", 3)
+def test_a_worker_listens_on_the_port_that_it_advertises(site):
+    client, _ = start_team(site, 1)
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         refused = site.add_worker("--advertise", f"127.0.0.1:{port}")
         assert refused.wait(PATIENCE) == 1
         assert f"cannot listen for other workers on tcp://127.0.0.1:{port}" in refused.log()
-    # Its port is on 127.0.0.1 alone.
-    astray = site.add_worker("--advertise", "127.0.0.2")
-    assert astray.wait(PATIENCE) == 1
-    assert "127.0.0.2, so check --advertise" in astray.log()
     site.add_worker("--advertise", f"localhost:{port}")
     wait_for_workers(client, 2)
     socket.create_connection(("127.0.0.1", port)).close()
     assert sharded_product(client)["transport"] == "zmq"
+
+
+@pytest.mark.slow
+def test_a_worker_that_cannot_be_reached_is_sent_away(site):
+    client, _ = start_team(site, 1)
+    astray = site.add_worker("--advertise", "127.0.0.2")  # its port is on 127.0.0.1 alone
+    assert astray.wait(PATIENCE) == 1
+    assert "127.0.0.2, so check --advertise" in astray.log()
+    assert sharded_product(client)["workers"] == 1
