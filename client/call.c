@@ -175,6 +175,7 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     run.deadline = settings.deadline;
     run.profile = settings.profile;
     run.explain = submission->explain;
+    run.cluster = (Plait__Cluster *)submission->described;
     if (submission->function) {
         run.what_case = PLAIT__RUN__WHAT_FUNCTION;
         run.function = submission->function;

@@ -95,7 +95,7 @@ static bool find_updates(Function *function, Error *error) {
     Table versions = {0};
     bool done = true;
     for (size_t i = 0; done && i < job->n_inputs; i++)
-        done = define(&versions, job->inputs[i]->name, (int)i, error);
+        done = define(&versions, job->inputs[i]->name, (int)i, error) || FAIL_IN(error, "input %zu", i);
     for (size_t i = 0; done && i < job->n_nodes; i++) {
         const Plait__Node *node = job->nodes[i];
         const Op *op = op_find(node->op, error);

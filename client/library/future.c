@@ -177,23 +177,3 @@ const plait_array *plait_output(const plait_future *future, int index) {
 const plait_job_report *plait_report(const plait_future *future) {
     return future && future->outputs ? &future->report : NULL;
 }
-
-char *plait_explain(plait_cluster *cluster, int count, plait_tensor *const *tensors, plait_error *error) {
-    Error fault;
-    Job job = {cluster};
-    bool is_ready = cluster_check(cluster, &fault) && job_check_tensors(count, tensors, &fault) &&
-                    job_finish(&job, count, tensors, &fault);
-    Submission submission = {&job.message, .explain = true};
-    Call *call = is_ready ? session_submit(cluster->session, &submission, &fault) : NULL;
-    char *text = NULL;
-    if (call_finish(call, &fault)) {
-        text = strdup(call_result(call)->explanation);
-        if (!text)
-            error_set(&fault, ERROR_OUT_OF_MEMORY, "out of host memory");
-    }
-    call_destroy(call);
-    job_release(&job);
-    if (!text)
-        cluster_fail(cluster, &fault, error);
-    return text;
-}

@@ -52,6 +52,8 @@ static void make_command(Command *command, const plait_local_options *options) {
         snprintf(add_word(command), WORD_SIZE, "--device=%s", options->device);
     if (options->memory)
         snprintf(add_word(command), WORD_SIZE, "--memory=%lld", (long long)options->memory);
+    if (options->speed)
+        snprintf(add_word(command), WORD_SIZE, "--speed=%s", options->speed);
 }
 
 static bool has_prefix(const char *text, const char *prefix) {
@@ -177,6 +179,8 @@ bool server_start(Server *server, const plait_local_options *options, Error *err
     *server = (Server){0};
     if (options->workers < 0 || options->threads < 0 || options->memory < 0)
         return FAIL(error, ERROR_INVALID, "workers, threads and memory cannot be negative");
+    if (options->speed && strlen(options->speed) + strlen("--speed=") >= WORD_SIZE)
+        return FAIL(error, ERROR_INVALID, "the list of speeds is too long");
     return launch(server, options, error) && read_address(server, error);
 }
 

@@ -206,6 +206,13 @@ static void reports_plans_and_status(void **state) {
     assert_non_null(strstr(plan, "matmul"));
     free(plan);
 
+    plait_worker_kind kind = {.count = 7, .gflops = 10, .memory_bytes_per_second = 1e9, .memory_bytes = 1e9};
+    plait_described_cluster described = {1, &kind, {1e-5, 1e9}, {1e-4, 1e9}};
+    plan = plait_explain_for(cluster, &described, 1, &y, &error);
+    assert_made(plan);
+    assert_non_null(strstr(plan, "2 of 7 workers"));
+    free(plan);
+
     plait_cluster_status *status = plait_status(cluster, &error);
     assert_made(status);
     assert_int_equal(status->worker_count, 2);
@@ -213,6 +220,18 @@ static void reports_plans_and_status(void **state) {
     assert_int_equal(status->workers[1]->threads, 1);
     assert_true(status->workers[0]->pid != status->workers[1]->pid && status->workers[0]->memory_total > 0);
     plait_status_destroy(status);
+}
+
+static void speeds_weigh_the_workers(void **state) {
+    (void)state;
+    plait_local_options options = {.workers = 2, .threads = 1, .device = "cpu", .speed = "1,0.25"};
+    plait_cluster *unequal = plait_local(&options, &error);
+    assert_made(unequal);
+    plait_cluster_status *status = plait_status(unequal, &error);
+    assert_made(status);
+    assert_true(4 * status->workers[1]->speed == status->workers[0]->speed);
+    plait_status_destroy(status);
+    plait_close(unequal);
 }
 
 static void a_failed_job_leaves_the_next_one_working(void **state) {
@@ -244,6 +263,7 @@ int main(void) {
         GRAPH_TEST(outputs_of_all_sizes_share_a_job),
         GRAPH_TEST(many_jobs_are_in_flight),
         GRAPH_TEST(reports_plans_and_status),
+        GRAPH_TEST(speeds_weigh_the_workers),
         GRAPH_TEST(a_failed_job_leaves_the_next_one_working),
     };
     return cmocka_run_group_tests(tests, start_cluster, stop_cluster);

@@ -40,7 +40,7 @@ BAD_JOBS = {
     "a file": (only_input(file="x.npy"), "INVALID", "file"),
     "unknown resident": (only_input(resident="absent"), "NOT_FOUND", "absent"),
     "unknown id": (only_input(resident_id=2**63), "NOT_FOUND", ""),
-    "nameless input": (job([tensor("", 1)], outputs=""), "INVALID", "name"),
+    "nameless input": (job([tensor("", 1)], outputs=""), "INVALID", "input 0"),
     "defined twice": (job([X, X], outputs="x"), "INVALID", "twice"),
     "redefined": (job([X], [node("relu", "x", "x")], "x"), "INVALID", "twice"),
     "unknown input": (only_node("add", "x ghost"), "NOT_FOUND", "ghost"),

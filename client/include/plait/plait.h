@@ -135,7 +135,8 @@ typedef struct {
     const char *device;  // as the command line's --device
     int64_t memory;      // the bytes that each worker may hold
     const char *program; // the path of the `plait` executable; by default it is looked for on PATH
-    uint64_t reserved[12];
+    const char *speed;   // as the command line's --speed, such as "1,0.5"
+    uint64_t reserved[11];
 } plait_local_options;
 
 // Starts a private cluster on this machine. It ends with plait_close, or with this process.
@@ -405,6 +406,32 @@ const plait_job_report *plait_report(const plait_future *future);
 
 // The plan of a job, as text to be freed with free().
 char *plait_explain(plait_cluster *cluster, int count, plait_tensor *const *tensors, plait_error *error);
+
+typedef struct {
+    int count;
+    double gflops;      // in f32 products
+    double half_gflops; // in f16 and bf16 products; `gflops` if 0
+    double f64_gflops;  // half of `gflops` if 0
+    double memory_bytes_per_second;
+    double memory_bytes;
+} plait_worker_kind;
+
+typedef struct {
+    double seconds; // for the smallest message; to the coordinator, there and back
+    double bytes_per_second;
+} plait_link_speed;
+
+// Workers that need not exist.
+typedef struct {
+    int kind_count;
+    const plait_worker_kind *kinds;
+    plait_link_speed between_workers;
+    plait_link_speed to_coordinator;
+} plait_described_cluster;
+
+// The plan that those workers would get.
+char *plait_explain_for(plait_cluster *cluster, const plait_described_cluster *described, int count,
+                        plait_tensor *const *tensors, plait_error *error);
 
 // ---- Resident tensors. One with a name replaces any other of that name, and outlives its client; one
 // without goes when its handle, and the graphs and functions that use it, have gone.
