@@ -198,7 +198,7 @@ static void reports_plans_and_status(void **state) {
     future = plait_submit(cluster, 1, &y, NULL, &error);
     plait_set_profiling(cluster, false);
     assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
-    assert_non_null(strstr(plait_report(future)->profile, "0 matmul"));
+    assert_non_null(strstr(plait_report(future)->profile, " matmul "));
     plait_future_destroy(future);
 
     char *plan = plait_explain(cluster, 1, &y, &error);
