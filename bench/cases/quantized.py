@@ -31,10 +31,15 @@ def _product(m: int, scheme: str, precision: str | None, effort: Effort) -> Quan
     return QuantizedProduct(plain.m, plain.n, plain.k, transpose_b=True, scheme=scheme, precision=precision)
 
 
-def _ours(on: plait.Cluster, work: QuantizedProduct) -> Contender:
+def _ours(on: plait.Cluster, work: QuantizedProduct) -> list[Contender]:
+    """With the result left on the worker, and as a decoder would call it: from the client and back."""
     x, weights = work.operands()
     operands = on.put(x), on.keep(plait.quantize(weights, work.scheme))
-    return calling(subject.NAME, "keep", lambda: on.keep(work.expression(*operands), durable=False), on.run)
+    function = on.prepare(lambda argument: work.expression(argument, operands[1]))
+    return [
+        calling(subject.NAME, "keep", lambda: on.keep(work.expression(*operands), durable=False), on.run),
+        calling(subject.NAME, "prepare", lambda: function(x)),
+    ]
 
 
 def _against_peer(
@@ -43,7 +48,7 @@ def _against_peer(
     def line_up(effort: Effort, resources: ExitStack) -> Field:
         work = _product(1, scheme, precision, effort)
         # Some of the peers' forms round the activations in any case.
-        return [(work, [_ours(_cluster(resources), work)]), (_product(1, scheme, "int8", effort), peer(work))]
+        return [(work, _ours(_cluster(resources), work)), (_product(1, scheme, "int8", effort), peer(work))]
 
     title = f"{scheme} linear, m = 1{', precision int8' if precision else ''}, beside {rival}"
     return Comparison(name, title, {"quantized": target}, line_up)
@@ -53,7 +58,7 @@ def _against_own_f32(scheme: str) -> Case:
     def line_up(effort: Effort, resources: ExitStack) -> Field:
         on, work = _cluster(resources), _product(512, scheme, None, effort)
         plain = Product(work.m, work.n, work.k, transpose_b=True)
-        return [(work, [_ours(on, work)]), (plain, [subject.resident(on, plain, "plait in f32")])]
+        return [(work, _ours(on, work)), (plain, [subject.resident(on, plain, "plait in f32")])]
 
     return Comparison(f"linear-512-{scheme}", f"{scheme} linear, m = 512", {"quantized": 0.9}, line_up)
 

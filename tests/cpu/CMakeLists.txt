@@ -23,6 +23,9 @@ endfunction()
 if(CMAKE_CROSSCOMPILING)
   cpu_test(conformance neon conformance --threads 2 --small --cases 100)
   cpu_test(conformance_full_size neon conformance --threads 2 --cases 4)
+  # A newer core has the dot product of bytes.
+  string(REPLACE cortex-a53 neoverse-n1 newer_core "${CMAKE_CROSSCOMPILING_EMULATOR}")
+  add_test(NAME cpu_neon_dotprod COMMAND ${newer_core} $<TARGET_FILE:conformance> --small --cases 60 --only quant_skinny)
   return()
 endif()
 

@@ -79,8 +79,9 @@ def test_blocks_of_zeros_and_of_one_value_come_back(pair, scheme):
 
 
 def test_halves_round_to_even(pair):
-    q = plait.quantize(np.array([0.5, 1.5, 2.5, -0.5, -1.5, 127], F32), "int8")
-    np.testing.assert_array_equal(pair.run(q), [0, 2, 2, 0, -2, 127])
+    scales = np.arange(1, 200, dtype=F32)[:, None]
+    steps = np.append(np.arange(-126.5, 127), 127).astype(F32)
+    np.testing.assert_array_equal(pair.run(plait.quantize(scales * steps, "int8")), scales * np.round(steps))
 
 
 def test_the_ends_of_a_dtype_stay_finite(pair):

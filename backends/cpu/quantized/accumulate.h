@@ -41,7 +41,7 @@ INLINE void accumulate_as(const CodedSum *sum, int64_t first, int bits, bool is_
         Vector zero_points[SUM_ROWS];
         UNROLL
         for (int i = 0; i < SUM_ROWS; i++) {
-            factors[i] = vector_splat(rows.factors[i] * rows.scales[i][block] * (bits == 1 ? 2 : 1));
+            factors[i] = vector_splat(rows.factors[i] * rows.scales[i][block] * (bits == 1 ? 2.0F : 1.0F));
             zero_points[i] = vector_splat(bits == 1 ? 0.5F : centered ? rows.zero_points[i][block] : 0);
         }
         for (int64_t stop = min_i64((block + 1) * length, end); position < stop; position += LANES) {

@@ -9,7 +9,7 @@
 
 enum {
     DOT_COLUMNS = 4,
-    DOT_AHEAD = 1024, // bytes
+    DOT_AHEAD = 2048, // bytes
     DOT_SCALES_AHEAD = 64,
 };
 
@@ -142,16 +142,20 @@ INLINE void multiply_shifted(const DotPlan *plan, const Span *span, Words *words
     }
 }
 
-// Sixteen lanes hold the value of every code, and a permutation looks only at the low bits of its indices.
+// One code of each word. Sixteen lanes hold the value of every code, and a permutation looks only at the
+// low bits of its indices.
+INLINE Vector signed_nibbles(Words words, int nibble) {
+    if (LANES == 16)
+        return vector_permute(__builtin_convertvector((Mask)((Words)lane_numbers() << 28) >> 28, Vector),
+                              (Mask)(words >> 4 * nibble));
+    return __builtin_convertvector((Mask)(words << (28 - 4 * nibble)) >> 28, Vector);
+}
+
 INLINE Vector multiply_signed_nibbles(const Span *span, Words words) {
-    const Vector values = __builtin_convertvector((Mask)((Words)lane_numbers() << 28) >> 28, Vector);
-    Vector sums = {0};
+    Vector sums = signed_nibbles(words, 0) * span->parts[0];
     UNROLL
-    for (int i = 0; i < 8; i++) {
-        Vector codes = LANES == 16 ? vector_permute(values, (Mask)(words >> 4 * i))
-                                   : __builtin_convertvector((Mask)(words << (28 - 4 * i)) >> 28, Vector);
-        sums = i == 0 ? codes * span->parts[0] : vector_fma(codes, span->parts[i], sums);
-    }
+    for (int i = 1; i < 8; i++)
+        sums = vector_fma(signed_nibbles(words, i), span->parts[i], sums);
     return sums;
 }
 
@@ -172,7 +176,7 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
     UNROLL
     for (int i = 0; i < DOT_COLUMNS; i++) {
         const char *codes = columns->codes[i] + at;
-        __builtin_prefetch(codes + DOT_AHEAD);
+        prefetch_to_second_cache(codes + DOT_AHEAD);
         if (is_blocked)
             __builtin_prefetch(columns->scales[i] + span->blocks[0] + DOT_SCALES_AHEAD);
         Vector loaded;

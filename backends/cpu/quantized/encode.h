@@ -7,6 +7,10 @@
 // Adding this to a float of at most 2^22 rounds it to a whole number, which the sum's low bits then hold.
 static const float rounder = 0x1.8p23F;
 
+enum {
+    USUAL_BLOCK = 32 // which is worth loops of its own
+};
+
 // In a whole vector, or in the lanes that are left with the others set to `rest`. NaN and infinity spoil the
 // poison.
 INLINE Vector load_watched(const float *x, int64_t left, float rest, Vector *poison) {
@@ -63,6 +67,8 @@ static bool measure(const Stretch *given, Range *ranges) {
         int64_t count = min_i64(stop, stretch.count) - at;
         if (stretch.scheme->bits == 1)
             measure_magnitudes(stretch.x + at, count, range, &poison);
+        else if (count == USUAL_BLOCK)
+            measure_extremes(stretch.x + at, USUAL_BLOCK, range, &poison);
         else
             measure_extremes(stretch.x + at, count, range, &poison);
     }
@@ -96,24 +102,54 @@ static void fit(const SchemeTraits *scheme, const Range *ranges, int64_t count, 
 
 typedef Word UnalignedWords __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Word)), may_alias));
 
-// Leaves each code in the low bits of a word. A block's last vector may write over the next block's first
-// words.
+// One block's scale and zero point, and the scheme's codes.
+typedef struct {
+    Vector scale;
+    Vector reciprocal;
+    Vector zero_point;
+    Vector lowest;
+    Vector negated_highest;
+} Grading;
+
+// A fused step corrects the product with the reciprocal, so that ties stay ties, at far less cost than a
+// division.
+INLINE Vector divide_by_scale(Vector x, const Grading *grading) {
+#ifdef __FMA__
+    Vector guess = x * grading->reciprocal;
+    return vector_fma(vector_fma(-guess, grading->scale, x), grading->reciprocal, guess);
+#else
+    return x / grading->scale;
+#endif
+}
+
+// Leaves each code in the low bits of a word. The last vector may write over the words that come next.
+INLINE void round_block(const float *x, int64_t count, int64_t ahead, const Grading *grading,
+                        uint32_t *words) {
+    for (int64_t i = 0; i < count; i += LANES) {
+        prefetch_to_second_cache(x + i + ahead);
+        Vector steps = divide_by_scale(vector_load(x + i, count - i), grading) + rounder - rounder;
+        Vector negated =
+            vector_max(-vector_max(steps + grading->zero_point, grading->lowest), grading->negated_highest);
+        *(UnalignedWords *)(words + i) = (Words)(rounder - negated);
+    }
+}
+
 INLINE void round_to_codes(const Stretch *stretch, const CodedRows *row, uint32_t *words) {
     const float *scales = floats_of_row(&row->scales, 0);
     const float *zero_points = stretch->scheme->is_asymmetric ? floats_of_row(&row->zero_points, 0) : NULL;
-    const Vector lowest = vector_splat((float)stretch->scheme->lowest);
-    const Vector negated_highest = vector_splat((float)-stretch->scheme->highest);
+    Grading grading = {.lowest = vector_splat((float)stretch->scheme->lowest),
+                       .negated_highest = vector_splat((float)-stretch->scheme->highest)};
     int64_t block = stretch->start / stretch->block;
     int64_t stop = stretch->block - stretch->start % stretch->block;
     for (int64_t at = 0; at < stretch->count; at = stop, stop += stretch->block, block++) {
-        Vector scale = vector_splat(scales[block]);
-        Vector zero_point = vector_splat(zero_points ? zero_points[block] : 0);
-        for (int64_t i = at; i < min_i64(stop, stretch->count); i += LANES) {
-            prefetch_to_second_cache(stretch->x + i + stretch->count);
-            Vector steps = vector_load(stretch->x + i, stretch->count - i) / scale + rounder - rounder;
-            Vector negated = vector_max(-vector_max(steps + zero_point, lowest), negated_highest);
-            *(UnalignedWords *)(words + i) = (Words)(rounder - negated);
-        }
+        grading.scale = vector_splat(scales[block]);
+        grading.reciprocal = vector_splat(1 / scales[block]);
+        grading.zero_point = vector_splat(zero_points ? zero_points[block] : 0);
+        int64_t count = min_i64(stop, stretch->count) - at;
+        if (count == USUAL_BLOCK)
+            round_block(stretch->x + at, USUAL_BLOCK, stretch->count, &grading, words + at);
+        else
+            round_block(stretch->x + at, count, stretch->count, &grading, words + at);
     }
 }
 
