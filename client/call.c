@@ -159,6 +159,7 @@ bool call_resend(Call *call, Connection *connection, const Plait__Origin *origin
     }
     call->next = 0;
     call->credit = 0;
+    call->places = NULL;
     call->state = call->arguments.count > 0 && !again.recall_only ? CALL_SENDING : CALL_WAITING;
     arena_release(&call->reply_arena);
     send_with_origin(call, connection, *call->request, again);
@@ -174,6 +175,7 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     Plait__Run run = PLAIT__RUN__INIT;
     run.deadline = settings.deadline;
     run.profile = settings.profile;
+    run.shares_memory = connection->shares_memory;
     run.explain = submission->explain;
     run.cluster = (Plait__Cluster *)submission->described;
     if (submission->function) {
@@ -202,20 +204,25 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     return is_ready;
 }
 
-static bool send_chunks(Call *call, Connection *connection, uint32_t credit, Error *error) {
+static bool send_chunks(Call *call, Connection *connection, const Plait__Credit *given, Error *error) {
+    if (given->places && !(call->places = wire_copy(&call->arena, &given->places->base)))
+        return FAIL_NO_MEMORY(error);
+    uint32_t credit = given->chunks;
     for (Stream *stream; credit > 0 && (stream = next_stream(call, &call->arguments)); credit--) {
-        int64_t bytes = min_i64(stream->bytes - stream->done, CHUNK_BYTES);
+        char *place = connection_find_place(connection, call->places, stream->tensor, stream->bytes);
+        int64_t bytes = place ? stream->bytes : min_i64(stream->bytes - stream->done, CHUNK_BYTES);
         zmq_msg_t payload;
-        if (zmq_msg_init_size(&payload, (size_t)bytes) != 0)
+        if (!place && zmq_msg_init_size(&payload, (size_t)bytes) != 0)
             return FAIL_NO_MEMORY(error);
-        copy_packed(&stream->sink.array, stream->done, zmq_msg_data(&payload), bytes, false);
+        copy_packed(&stream->sink.array, stream->done, place ? place : zmq_msg_data(&payload), bytes, false);
         Plait__Chunk chunk = PLAIT__CHUNK__INIT;
+        chunk.is_placed = place != NULL;
         chunk.tensor = (uint32_t)stream->tensor;
         chunk.offset = (uint64_t)stream->done;
         Plait__Request request = PLAIT__REQUEST__INIT;
         request.body_case = PLAIT__REQUEST__BODY_CHUNK;
         request.chunk = &chunk;
-        connection_send(connection, call->id, &request, &payload);
+        connection_send(connection, call->id, &request, place ? NULL : &payload);
         note_progress(call, stream, bytes);
     }
     if (!next_stream(call, &call->arguments))
@@ -279,6 +286,25 @@ static void go_on_receiving(Call *call, Connection *connection) {
         ask_for_chunks(call, connection);
 }
 
+// Does nothing if the outputs are out of reach.
+static bool take_placed_outputs(Call *call, Connection *connection, const Plait__Places *places,
+                                Error *error) {
+    for (Stream *stream; (stream = next_stream(call, &call->outputs));) {
+        char *place = connection_find_place(connection, places, stream->tensor, stream->bytes);
+        if (!place)
+            return call->progress.bytes == 0 || refuse_reply("places for only some outputs", error);
+        if (!pour(stream, place, stream->bytes, error))
+            return false;
+        note_progress(call, stream, stream->bytes);
+    }
+    Plait__Empty empty = PLAIT__EMPTY__INIT;
+    Plait__Request request = PLAIT__REQUEST__INIT;
+    request.body_case = PLAIT__REQUEST__BODY_TAKEN;
+    request.taken = &empty;
+    connection_send(connection, call->id, &request, NULL);
+    return true;
+}
+
 static bool take_result(Call *call, Connection *connection, Plait__Result *result, Error *error) {
     if (result->n_outputs != (size_t)call->output_count || !result->report)
         return refuse_reply("a result that does not fit the job", error);
@@ -301,6 +327,8 @@ static bool take_result(Call *call, Connection *connection, Plait__Result *resul
         stream->done = stream->bytes;
         *data = (ProtobufCBinaryData){0};
     }
+    if (result->places && !take_placed_outputs(call, connection, result->places, error))
+        return false;
     go_on_receiving(call, connection);
     return true;
 }
@@ -331,7 +359,7 @@ bool call_take_reply(Call *call, Connection *connection, Plait__Reply *reply, Pa
     }
     // The credits for the last chunks arrive when there is nothing left to send.
     if (reply->body_case == PLAIT__REPLY__BODY_CREDIT && call->state != CALL_RECEIVING)
-        return call->state != CALL_SENDING || send_chunks(call, connection, reply->credit->chunks, error);
+        return call->state != CALL_SENDING || send_chunks(call, connection, reply->credit, error);
     if (reply->body_case == PLAIT__REPLY__BODY_CHUNK && call->state == CALL_RECEIVING)
         return take_chunk(call, connection, reply->chunk, &parcel->payload, error);
     if (reply->body_case != call->expected || call->state != CALL_WAITING)

@@ -35,11 +35,12 @@ struct Call {
     Plait__Reply *reply; // the answer, once it has come
     Arena reply_arena;
 
-    StreamList arguments; // those that are streamed
-    StreamList outputs;   // those whose bytes come back
-    int output_count;     // of the job
-    int next;             // the stream under way
-    uint32_t credit;      // chunks of outputs that were asked for and have not come
+    StreamList arguments;        // those that are streamed
+    StreamList outputs;          // those whose bytes come back
+    int output_count;            // of the job
+    int next;                    // the stream under way
+    uint32_t credit;             // chunks of outputs that were asked for and have not come
+    const Plait__Places *places; // for its arguments, or NULL
     bool was_cancelled;
     bool is_orphan;          // it has been destroyed, and only waits for its answer
     bool keeps_arguments;    // the caller has promised that

@@ -13,6 +13,7 @@
 
 #include "core/clock.h"
 #include "core/numbers.h"
+#include "proto/address.h"
 
 #define TCP "tcp://"
 #define IPC "ipc://"
@@ -161,6 +162,8 @@ static void dial(Connection *connection) {
     pthread_sigmask(SIG_BLOCK, &all, &before);
     wire_close(connection->socket, connection->monitor);
     connection->monitor = NULL;
+    shared_memory_close(&connection->memory);
+    connection->shares_memory = address_is_local(connection->address);
     Error fault;
     if (!set_up_socket(connection, &fault))
         connection_break(connection, &fault);
@@ -308,7 +311,20 @@ bool connection_open(Connection *connection, const SessionOptions *options, Erro
     return true;
 }
 
+char *connection_find_place(Connection *connection, const Plait__Places *places, int index, int64_t bytes) {
+    if (!connection->shares_memory || !places || !places->memory || (size_t)index >= places->n_offsets)
+        return NULL;
+    SharedMemory *memory = &connection->memory;
+    const Plait__SharedMemory *offer = places->memory;
+    connection->shares_memory =
+        shared_memory_open(memory, offer->pid, offer->descriptor_number, offer->name, &(Error){0});
+    int64_t offset = places->offsets[index];
+    return connection->shares_memory && offset >= 0 && offset <= memory->size - bytes ? memory->bytes + offset
+                                                                                      : NULL;
+}
+
 void connection_close(Connection *connection) {
+    shared_memory_close(&connection->memory);
     wire_close(connection->socket, connection->monitor);
     wire_end_context(connection->context);
     *connection = (Connection){0};

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "client/session.h"
+#include "core/shared_memory.h"
 #include "proto/keys.h"
 #include "proto/wire.h"
 
@@ -33,8 +34,10 @@ typedef struct {
     bool is_pinged;            // since the last message
     double silence;            // seconds waited since the last message
     double silence_limit;
-    double last_wait; // when the last wait ended
-    Error failure;    // why it is broken; ERROR_NONE while it is not
+    double last_wait;   // when the last wait ended
+    bool shares_memory; // until it has failed to map the coordinator's
+    SharedMemory memory;
+    Error failure; // why it is broken; ERROR_NONE while it is not
 } Connection;
 
 // Returns once the coordinator has answered. The connection must be closed, even if this fails.
@@ -43,6 +46,9 @@ void connection_close(Connection *connection);
 
 // Starts to look for a coordinator again, unless it has no patience.
 void connection_renew(Connection *connection);
+
+// Where tensor `index` of that many bytes has its place; NULL if it has none, or the memory is out of reach.
+char *connection_find_place(Connection *connection, const Plait__Places *places, int index, int64_t bytes);
 
 // Keeps the first reason.
 void connection_break(Connection *connection, const Error *reason);

@@ -40,10 +40,11 @@ bool spool_open(Spool *spool, const char *folder, Error *error) {
     if (file < 0)
         return FAIL_ERRNO(error, "cannot write in the state folder %s", folder);
     close(file);
-    return true;
+    return areas_open(&spool->areas, error);
 }
 
 void spool_close(Spool *spool) {
+    areas_close(&spool->areas);
     free(spool->folder);
     spool->folder = NULL;
 }
@@ -101,6 +102,18 @@ Blob *blob_create(Spool *spool, int64_t size, Error *error) {
     return blob;
 }
 
+Blob *blob_create_in_area(Spool *spool, int64_t size) {
+    Area *area = areas_current(&spool->areas);
+    Blob *blob = area ? malloc(sizeof *blob) : NULL;
+    char *bytes = blob ? area_take(area, size) : NULL;
+    if (!bytes) {
+        free(blob);
+        return NULL;
+    }
+    *blob = (Blob){spool, .references = 1, bytes, size, .file = -1, .area = area};
+    return blob;
+}
+
 Blob *blob_map(Spool *spool, int file, int64_t size, Error *error) {
     Blob *blob = malloc(sizeof *blob);
     void *bytes = blob ? mmap(NULL, (size_t)size, PROT_READ, MAP_SHARED, file, 0) : MAP_FAILED;
@@ -133,7 +146,9 @@ void blob_release(Blob *blob) {
     if (--blob->references > 0)
         return;
     blob_seal(blob);
-    if (blob->is_mapped) {
+    if (blob->area) {
+        area_give_back(blob->area, blob->bytes);
+    } else if (blob->is_mapped) {
         munmap(blob->bytes, (size_t)blob->size);
     } else {
         blob->spool->heap_bytes -= blob->size;

@@ -90,6 +90,10 @@ void job_destroy(Job *job) {
     job_mark_answered(job);
     job->client->queued_bytes -= job->queued_bytes;
     job->client->releases -= job_is_release(job);
+    if (job->lent)
+        area_retire(job->lent);
+    for (size_t i = 0; job->offered && i < job->function->job->n_inputs; i++)
+        contents_release(&job->offered[i]);
     for (size_t i = 0; job->arguments && i < job->function->job->n_inputs; i++)
         contents_release(&job->arguments[i]);
     for (size_t i = 0; job->outputs && i < job->function->job->n_outputs; i++)

@@ -53,10 +53,13 @@ struct Job {
     bool is_profiled;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
-    Resident **residents;     // by input, while it is being started, and from its first attempt on
-    Contents **sources;       // by input, likewise
-    StreamPosition stream;    // through the arguments, then through the outputs
-    double workerless_since;  // or 0
+    Contents *offered;        // by input: room in shared memory for arguments that have not come
+    Area *lent;               // in which the client may be writing arguments or reading outputs; or NULL
+    bool shares_memory;
+    Resident **residents;    // by input, while it is being started, and from its first attempt on
+    Contents **sources;      // by input, likewise
+    StreamPosition stream;   // through the arguments, then through the outputs
+    double workerless_since; // or 0
     bool was_planned;
     int attempts;
     bool is_doomed;         // it was failed while it ran, so it must not run again

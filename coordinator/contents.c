@@ -29,6 +29,26 @@ bool contents_create(Contents *contents, Spool *spool, const TensorType *type, E
     return segment.blob && add_segment_take(contents, &segment, error);
 }
 
+bool contents_create_in_area(Contents *contents, Spool *spool, const TensorType *type) {
+    int64_t bytes = tensor_type_bytes(type);
+    Segment segment = {box_whole(&type->shape), layout_dense(&type->shape),
+                       bytes > 0 ? blob_create_in_area(spool, bytes) : NULL};
+    Contents created = {*type};
+    if (!segment.blob || !add_segment_take(&created, &segment, &(Error){0}))
+        return false;
+    *contents = created;
+    return true;
+}
+
+bool contents_find_in_area(const Contents *contents, const Box *box, const Area *area, Layout *layout) {
+    if (!area || contents->count != 1 || contents->segments[0].blob->area != area)
+        return false;
+    const Segment *segment = &contents->segments[0];
+    *layout = layout_part(&segment->layout, &segment->box, box);
+    layout->offset += (segment->blob->bytes - area->memory.bytes) / dtype_size(contents->type.dtype);
+    return true;
+}
+
 static Array segment_part(const Segment *segment, DType dtype, const Box *part) {
     return (Array){dtype, layout_part(&segment->layout, &segment->box, part), segment->blob->bytes};
 }

@@ -22,6 +22,13 @@ typedef struct {
 // One dense segment with undefined elements, to be written and then sealed.
 MUST_CHECK bool contents_create(Contents *contents, Spool *spool, const TensorType *type, Error *error);
 
+// The same in shared memory, for elements that no resident will ever hold. False, and no change, if there is
+// no room.
+MUST_CHECK bool contents_create_in_area(Contents *contents, Spool *spool, const TensorType *type);
+
+// Whether all of it lies in the area, which may be NULL, and then the layout of the box in there.
+bool contents_find_in_area(const Contents *contents, const Box *box, const Area *area, Layout *layout);
+
 // A sealed copy of row-major bytes.
 MUST_CHECK bool contents_from_bytes(Contents *contents, Spool *spool, const TensorType *type,
                                     const void *bytes, Error *error);

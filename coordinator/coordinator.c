@@ -169,6 +169,7 @@ static void serve(Coordinator *coordinator) {
         }
         last_check = check_workers(coordinator, last_check);
         scheduler_enforce_deadlines(scheduler);
+        areas_trim(&coordinator->store.spool.areas);
         scheduler_dispatch(scheduler);
         atomic_store(
             &coordinator->ready_workers,

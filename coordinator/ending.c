@@ -5,6 +5,7 @@
 #include "coordinator/binding.h"
 #include "coordinator/result.h"
 #include "coordinator/saving.h"
+#include "coordinator/streams.h"
 #include "core/log.h"
 
 // What a job that has succeeded is about to change and to answer. It lies in the job's arena.
@@ -73,6 +74,7 @@ static void take_effect(Scheduler *scheduler, Job *job) {
     } else {
         commit_apply(&outcome->commit);
         result_refresh(job, &outcome->commit, outcome->reply.result);
+        delivery_offer(job, &scheduler->store->spool, outcome->reply.result);
         scheduler->bytes_to_workers += (uint64_t)job->execution->plan->bytes_to_workers;
         scheduler->jobs_done++;
     }

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "coordinator/places.h"
 #include "core/clock.h"
 #include "core/numbers.h"
 #include "proto/programs.h"
@@ -32,11 +33,15 @@ int plan_portable_rank(const Plan *plan) {
     return found;
 }
 
-// The shipment that is under way or next; NULL after the last.
-static const Shipment *current_shipment(const Program *program, StepKind kind, Progress *progress) {
+// The shipment in chunks that is under way or next; NULL after the last.
+static const Shipment *current_shipment(Execution *execution, int rank, StepKind kind) {
+    const Program *program = &execution->plan->programs[rank];
+    Share *share = &execution->shares[rank];
+    Progress *progress = kind == STEP_RECEIVE ? &share->sent : &share->received;
     for (; progress->step < program->steps.count; progress->step++) {
         const Step *step = &program->steps.items[progress->step];
-        if (step->kind == kind && progress->bytes < shipment_bytes(step->shipment))
+        bool is_placed = share->is_placed && share->is_placed[progress->step];
+        if (step->kind == kind && !is_placed && progress->bytes < shipment_bytes(step->shipment))
             return step->shipment;
         progress->bytes = 0;
     }
@@ -46,8 +51,7 @@ static const Shipment *current_shipment(const Program *program, StepKind kind, P
 static void send_inputs(Execution *execution, int rank) {
     Share *share = &execution->shares[rank];
     while (share->window > 0 && !execution->is_cancelled) {
-        const Shipment *shipment =
-            current_shipment(&execution->plan->programs[rank], STEP_RECEIVE, &share->sent);
+        const Shipment *shipment = current_shipment(execution, rank, STEP_RECEIVE);
         if (!shipment)
             return;
         int64_t bytes = min_i64(shipment_bytes(shipment) - share->sent.bytes, CHUNK_BYTES);
@@ -68,9 +72,12 @@ static void send_inputs(Execution *execution, int rank) {
     }
 }
 
-static bool make_downloads(Execution *execution, Spool *spool, Error *error) {
+static bool make_downloads(Execution *execution, Spool *spool, bool changes_store, Error *error) {
     for (int i = 0; i < execution->plan->downloads.count; i++) {
         const Download *download = &execution->plan->downloads.items[i];
+        if (download->input < 0 && !changes_store &&
+            contents_create_in_area(&execution->downloads[i], spool, &download->type))
+            continue;
         if (download->input >= 0
                 ? !contents_copy(&execution->downloads[i], execution->inputs[download->input], false, error)
                 : !contents_create(&execution->downloads[i], spool, &download->type, error))
@@ -80,7 +87,7 @@ static bool make_downloads(Execution *execution, Spool *spool, Error *error) {
 }
 
 // All orders are made before any is sent, since a job cannot be half started. They are by rank.
-static Plait__Execute **make_orders(const Execution *execution, Arena *arena) {
+static Plait__Execute **make_orders(Execution *execution, Area *area, Arena *arena) {
     const Plan *plan = execution->plan;
     Plait__Execute **orders = wire_new_messages(arena, &plait__execute__descriptor, plan->worker_count);
     LIST(uint32_t) exchanging = {0};
@@ -99,20 +106,26 @@ static Plait__Execute **make_orders(const Execution *execution, Arena *arena) {
         order->first_buffer = member->next_buffer;
         if (member->programs[order->program_index] != execution->cached->serial)
             order->program = program_encode(arena, &plan->programs[rank]);
+        if (member->shares_memory)
+            places_assign(execution, rank, area, arena, order);
         order->peers = ARENA_NEW(arena, uint32_t, exchanging.count);
         for (int i = 0; order->peers && i < exchanging.count; i++) {
             if (exchanging.items[i] != (uint32_t)rank)
                 order->peers[order->n_peers++] = exchanging.items[i];
         }
     }
-    return arena->failed ? NULL : orders;
+    return arena->failed || execution->arena.failed ? NULL : orders;
 }
 
 static void start_share(Execution *execution, int rank, Plait__Execute *order) {
     Share *share = &execution->shares[rank];
     Member *member = share->member;
-    *share = (Share){member, .is_running = true, .first_buffer = order->first_buffer,
-                     .window = WORKER_WINDOW_BYTES, .resident_bytes = member->held_bytes};
+    *share = (Share){member,
+                     .is_running = true,
+                     .first_buffer = order->first_buffer,
+                     .window = WORKER_WINDOW_BYTES,
+                     .is_placed = share->is_placed,
+                     .resident_bytes = member->held_bytes};
     member->execution = execution;
     member->next_buffer += (uint64_t)execution->plan->programs[rank].slots.count;
     member->programs[order->program_index] = execution->cached->serial;
@@ -123,20 +136,20 @@ static void start_share(Execution *execution, int rank, Plait__Execute *order) {
     member_send(member, &message, NULL);
 }
 
-static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *error) {
+static bool start(Execution *execution, Member *stand_in, Spool *spool, bool changes_store, Error *error) {
     const Plan *plan = execution->plan;
     execution->downloads = ARENA_NEW(&execution->arena, Contents, plan->downloads.count);
     execution->shares = ARENA_NEW(&execution->arena, Share, plan->worker_count);
     if (execution->arena.failed)
         return FAIL_NO_MEMORY(error);
-    if (!make_downloads(execution, spool, error))
+    if (!make_downloads(execution, spool, changes_store, error))
         return false;
     for (int rank = 0; rank < plan->worker_count; rank++) {
         if (plan->programs[rank].steps.count > 0)
             execution->shares[rank].member = stand_in ? stand_in : execution->team->members[rank];
     }
     Arena arena = {0};
-    Plait__Execute **orders = make_orders(execution, &arena);
+    Plait__Execute **orders = make_orders(execution, areas_current(&spool->areas), &arena);
     for (int rank = 0; orders && rank < plan->worker_count; rank++) {
         if (execution->shares[rank].member)
             start_share(execution, rank, orders[rank]);
@@ -148,7 +161,8 @@ static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *e
 }
 
 Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                Contents *const *inputs, Spool *spool, bool is_profiled, Error *error) {
+                                Contents *const *inputs, Spool *spool, bool changes_store, bool is_profiled,
+                                Error *error) {
     Execution *execution = malloc(sizeof *execution);
     if (!execution) {
         cached_plan_release(cached);
@@ -163,7 +177,7 @@ Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Mem
                              .is_profiled = is_profiled,
                              .failed_node = -1,
                              .started = clock_seconds()};
-    if (start(execution, stand_in, spool, error))
+    if (start(execution, stand_in, spool, changes_store, error))
         return execution;
     execution_destroy(execution, true); // no worker has kept anything
     return NULL;
@@ -171,7 +185,7 @@ Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Mem
 
 static bool take_chunk(Execution *execution, int rank, zmq_msg_t *payload, Error *error) {
     Progress *progress = &execution->shares[rank].received;
-    const Shipment *shipment = current_shipment(&execution->plan->programs[rank], STEP_SEND, progress);
+    const Shipment *shipment = current_shipment(execution, rank, STEP_SEND);
     int64_t bytes = (int64_t)zmq_msg_size(payload);
     if (!shipment || bytes > shipment_bytes(shipment) - progress->bytes ||
         bytes % dtype_size(shipment->dtype) != 0)
@@ -214,8 +228,7 @@ static bool take_times(Execution *execution, int rank, const Plait__StepTimes *t
 
 static bool end_share(Execution *execution, int rank, const Plait__Finished *finished, Error *error) {
     Share *share = &execution->shares[rank];
-    if (finished->job != execution->id ||
-        (!finished->error && current_shipment(&execution->plan->programs[rank], STEP_SEND, &share->received)))
+    if (finished->job != execution->id || (!finished->error && current_shipment(execution, rank, STEP_SEND)))
         return FAIL(error, ERROR_INVALID, "it finished a job without sending its results");
     if (execution->is_profiled && !finished->error && !take_times(execution, rank, finished->times, error))
         return false;
@@ -278,10 +291,16 @@ void execution_abandon(Execution *execution, const Error *reason) {
     execution_cancel(execution, reason);
     for (int rank = 0; rank < execution->plan->worker_count; rank++) {
         Share *share = &execution->shares[rank];
-        if (share->is_running && share->member->launch->is_gone)
-            close_share(execution, share);
-        else if (share->is_running)
+        if (!share->is_running)
+            continue;
+        if (!share->member->launch->is_gone) {
             member_abandon_epoch(share->member, execution->team->epoch);
+            continue;
+        }
+        // One that is only frozen may yet wake and write its result.
+        if (share->is_placed)
+            area_retire(execution->area);
+        close_share(execution, share);
     }
 }
 

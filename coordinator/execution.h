@@ -15,6 +15,7 @@ typedef struct {
     bool is_running;
     uint64_t first_buffer;
     int64_t window;
+    bool *is_placed; // by step, if any shipment is in shared memory
     Progress sent;
     Progress received;
     int64_t resident_bytes; // on its worker, as it starts
@@ -32,6 +33,7 @@ struct Execution {
     Contents *const *inputs; // borrowed; by input, NULL where the coordinator has no bytes
     Contents *downloads;
     Share *shares; // by rank in the plan
+    Area *area;    // in which its workers have places; or NULL
     int running;
     bool is_profiled;
     bool is_cancelled;
@@ -49,8 +51,8 @@ int plan_portable_rank(const Plan *plan);
 // Starts the plan on idle workers; a portable one runs on `stand_in`, unless that is NULL. Takes over the
 // reference to the plan, also if it fails.
 MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                           Contents *const *inputs, Spool *spool, bool is_profiled,
-                                           Error *error);
+                                           Contents *const *inputs, Spool *spool, bool changes_store,
+                                           bool is_profiled, Error *error);
 
 // Handles a credit, a chunk or the end of a member's share. False if the worker has broken the protocol.
 MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,

@@ -144,6 +144,12 @@ void forming_regroup(Membership *membership, Store *store) {
     invite.is_public = membership->is_public;
     invite.has_keys = membership->has_keys;
     invite.is_insecure = membership->is_insecure;
+    const Area *area = areas_current(&store->spool.areas);
+    Plait__SharedMemory memory;
+    if (area) {
+        memory = area_describe(area);
+        invite.memory = &memory;
+    }
     Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
     message.body_case = PLAIT__TO_WORKER__BODY_INVITE;
     message.invite = &invite;
@@ -197,6 +203,7 @@ static bool take_contact(Membership *membership, Member *member, const Plait__Co
     if (!team->contacts || !(team->contacts[member->rank] = wire_copy(&team->arena, &contact->base)))
         return FAIL_NO_MEMORY(error);
     member->owes_answer = false;
+    member->shares_memory = contact->shares_memory;
     if (contact->error)
         note_failure(membership, member, contact->error);
     return membership->must_regroup || is_owed_answers(team) || send_form(membership, error);

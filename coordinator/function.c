@@ -18,6 +18,13 @@ bool input_is_argument(const Plait__Input *input) {
     return input->source_case == PLAIT__INPUT__SOURCE__NOT_SET;
 }
 
+bool function_create_input(const Function *function, int input, Spool *spool, Contents *contents,
+                           Error *error) {
+    bool is_passing = input_is_argument(function->job->inputs[input]) && !function->changes_store;
+    return (is_passing && contents_create_in_area(contents, spool, &function->types[input])) ||
+           contents_create(contents, spool, &function->types[input], error);
+}
+
 bool function_read_input(const Function *function, int input, const ProtobufCBinaryData *data, Spool *spool,
                          Contents *contents, Error *error) {
     const TensorType *type = &function->types[input];
@@ -25,7 +32,12 @@ bool function_read_input(const Function *function, int input, const ProtobufCBin
         return FAIL(error, ERROR_INVALID, "input '%s': %s takes %lld bytes, not %zu",
                     function->job->inputs[input]->name, tensor_type_text(type).chars,
                     (long long)tensor_type_bytes(type), data->len);
-    return contents_from_bytes(contents, spool, type, data->data, error);
+    if (!function_create_input(function, input, spool, contents, error))
+        return false;
+    Box whole = box_whole(&type->shape);
+    contents_write(contents, &whole, 0, box_count(&whole), data->data);
+    contents_seal(contents);
+    return true;
 }
 
 static bool read_inputs(Function *function, Spool *spool, Error *error) {

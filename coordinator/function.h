@@ -27,6 +27,10 @@ void function_release(Function *function);
 bool input_is_resident(const Plait__Input *input);
 bool input_is_argument(const Plait__Input *input);
 
+// Makes contents with undefined elements for an input that is no resident.
+MUST_CHECK bool function_create_input(const Function *function, int input, Spool *spool, Contents *contents,
+                                      Error *error);
+
 // Makes contents from bytes that must be exactly those of the input's type.
 MUST_CHECK bool function_read_input(const Function *function, int input, const ProtobufCBinaryData *data,
                                     Spool *spool, Contents *contents, Error *error);

@@ -23,7 +23,8 @@ typedef struct {
     uint64_t next_buffer;
     uint64_t programs[PROGRAM_TABLE_SIZE]; // the serial of the plan whose program it has at each index
     Execution *execution;                  // the job that it is running, or NULL
-    bool is_reserved;                      // by a job that waits for it, during one pass of the scheduler
+    bool shares_memory;
+    bool is_reserved; // by a job that waits for it, during one pass of the scheduler
 
     int rank;         // in the team, or in the next while that is being chosen; -1 for none
     bool owes_answer; // about the team that is forming

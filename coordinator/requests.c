@@ -90,6 +90,8 @@ static bool admit(const Context *context, Job *job, Error *error) {
     if (!(run->deadline >= 0 && isfinite(run->deadline)))
         return FAIL(error, ERROR_INVALID, "a deadline is a number of seconds, not %g", run->deadline);
     job->explain = run->explain;
+    // Whoever maps the area sees every client's arguments.
+    job->shares_memory = run->shares_memory && !context->scheduler->membership->has_keys;
     job->is_profiled = run->profile;
     if (run->cluster && !run->explain)
         return FAIL(error, ERROR_INVALID,
@@ -131,7 +133,7 @@ static bool handle_run(const Context *context, Error *error) {
     if (!admit(context, job, error))
         refuse(context, job, error);
     else if (job->state == JOB_UPLOADING)
-        upload_grant(job, QUEUED_MESSAGES);
+        upload_invite(job, &context->store->spool);
     scheduler_notice(context->scheduler, context->client);
     return true;
 }
@@ -167,6 +169,16 @@ static bool handle_credit(const Context *context, Error *error) {
     if (!was_sent || is_done)
         job_discard(context->scheduler, job);
     return was_sent;
+}
+
+static bool handle_taken(const Context *context, Error *error) {
+    Job *job = find_job(context, JOB_DELIVERING, "giving its outputs", error);
+    if (!job)
+        return false;
+    job->lent = NULL;
+    job_discard(context->scheduler, job);
+    client_reply_done(context->client, context->id);
+    return true;
 }
 
 static bool handle_cancel(const Context *context, Error *error) {
@@ -280,6 +292,7 @@ static bool (*const handlers[])(const Context *context, Error *error) = {
     [PLAIT__REQUEST__BODY_PREPARE] = handle_prepare, [PLAIT__REQUEST__BODY_RELEASE] = handle_deletion,
     [PLAIT__REQUEST__BODY_DELETE] = handle_deletion, [PLAIT__REQUEST__BODY_LIST] = handle_list,
     [PLAIT__REQUEST__BODY_STATUS] = handle_status,   [PLAIT__REQUEST__BODY_PING] = handle_ping,
+    [PLAIT__REQUEST__BODY_TAKEN] = handle_taken,
 };
 
 // Encoders put fields in order, so the id can be had without unpacking the rest. 0 if it cannot.

@@ -108,8 +108,9 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
         cached_plan_release(cached);
         return has_room ? JOB_BLOCKED : JOB_FAILED;
     }
-    job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
-                                          &scheduler->store->spool, job->is_profiled, error);
+    job->execution =
+        execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
+                             &scheduler->store->spool, job->changes_store, job->is_profiled, error);
     if (!job->execution)
         return JOB_FAILED;
     job->execution->owner = job;

@@ -19,6 +19,8 @@ static void seek_argument(Job *job) {
             break;
     }
     job->state = stream->tensor < (int)function->job->n_inputs ? JOB_UPLOADING : JOB_WAITING;
+    if (job->state == JOB_WAITING)
+        job->lent = NULL;
 }
 
 bool upload_start(Job *job, const Plait__Run *run, Spool *spool, Error *error) {
@@ -51,6 +53,17 @@ bool upload_take_chunk(Job *job, const Plait__Chunk *chunk, zmq_msg_t *payload, 
         return FAIL(error, ERROR_INVALID,
                     "the next chunk must be of input %d at offset %" PRId64 ", not of input %u at %" PRIu64,
                     stream->tensor, stream->offset, chunk->tensor, chunk->offset);
+    if (stream->offset == 0 && job->offered) {
+        *contents = job->offered[stream->tensor];
+        job->offered[stream->tensor] = (Contents){0};
+    }
+    if (chunk->is_placed) {
+        if (stream->offset > 0 || bytes > 0 || contents->count == 0)
+            return FAIL(error, ERROR_INVALID,
+                        "a placed chunk has no bytes, and is for a whole input that has a place");
+        seek_argument(job);
+        return true;
+    }
     if (bytes == 0 || bytes % size != 0 ||
         bytes > min_i64(tensor_type_bytes(type) - stream->offset, CLIENT_CHUNK_LIMIT))
         return FAIL(error, ERROR_INVALID,
@@ -58,7 +71,7 @@ bool upload_take_chunk(Job *job, const Plait__Chunk *chunk, zmq_msg_t *payload, 
                     ": it must hold whole elements, up to %s",
                     bytes, tensor_type_text(type).chars, stream->offset,
                     bytes_text(CLIENT_CHUNK_LIMIT).chars);
-    if (stream->offset == 0 && !contents_create(contents, spool, type, error))
+    if (contents->count == 0 && !function_create_input(job->function, stream->tensor, spool, contents, error))
         return false;
     Box whole = box_whole(&type->shape);
     contents_write(contents, &whole, stream->offset / size, bytes / size, zmq_msg_data(payload));
@@ -70,13 +83,51 @@ bool upload_take_chunk(Job *job, const Plait__Chunk *chunk, zmq_msg_t *payload, 
     return true;
 }
 
-void upload_grant(Job *job, uint32_t chunks) {
+// The places in the area of those tensors that lie there; NULL if memory runs out.
+static Plait__Places *describe_places(Job *job, const Area *area, const Contents *tensors, size_t count) {
+    Plait__SharedMemory memory = area_describe(area);
+    Plait__Places places = PLAIT__PLACES__INIT;
+    places.memory = arena_copy(&job->arena, &memory, sizeof memory);
+    places.offsets = ARENA_NEW(&job->arena, int64_t, count);
+    for (; places.offsets && places.n_offsets < count; places.n_offsets++) {
+        const Contents *tensor = &tensors[places.n_offsets];
+        Box whole = box_whole(&tensor->type.shape);
+        Layout layout;
+        bool is_there = contents_find_in_area(tensor, &whole, area, &layout);
+        places.offsets[places.n_offsets] = is_there ? layout.offset * dtype_size(tensor->type.dtype) : -1;
+    }
+    return places.memory && places.offsets ? arena_copy(&job->arena, &places, sizeof places) : NULL;
+}
+
+static Plait__Places *offer_room(Job *job, Spool *spool) {
+    const Function *function = job->function;
+    Area *area = job->shares_memory && !function->changes_store ? areas_current(&spool->areas) : NULL;
+    job->offered = area ? ARENA_NEW(&job->arena, Contents, function->job->n_inputs) : NULL;
+    for (size_t i = 0; job->offered && i < function->job->n_inputs; i++) {
+        bool is_missing =
+            input_is_argument(function->job->inputs[i]) && job->arguments[i].type.dtype == DTYPE_NONE;
+        if (is_missing && contents_create_in_area(&job->offered[i], spool, &function->types[i]))
+            job->lent = area;
+    }
+    return job->lent ? describe_places(job, area, job->offered, function->job->n_inputs) : NULL;
+}
+
+static void send_credit(Job *job, uint32_t chunks, Plait__Places *places) {
     Plait__Credit credit = PLAIT__CREDIT__INIT;
     credit.chunks = chunks;
+    credit.places = places;
     Plait__Reply reply = PLAIT__REPLY__INIT;
     reply.body_case = PLAIT__REPLY__BODY_CREDIT;
     reply.credit = &credit;
     client_reply(job->client, job->request, &reply, NULL);
+}
+
+void upload_invite(Job *job, Spool *spool) {
+    send_credit(job, QUEUED_MESSAGES, offer_room(job, spool));
+}
+
+void upload_grant(Job *job, uint32_t chunks) {
+    send_credit(job, chunks, NULL);
 }
 
 static int64_t output_bytes(const Job *job, int output) {
@@ -119,10 +170,22 @@ bool delivery_start(Job *job, Plait__Result *result, Error *error) {
     return true;
 }
 
+void delivery_offer(Job *job, Spool *spool, Plait__Result *result) {
+    Area *area = job->shares_memory && result->streamed ? areas_current(&spool->areas) : NULL;
+    Plait__Places *places = area ? describe_places(job, area, job->outputs, result->n_outputs) : NULL;
+    for (size_t i = 0; places && i < places->n_offsets; i++) {
+        if (places->offsets[i] < 0 && output_bytes(job, (int)i) > 0)
+            return;
+    }
+    result->places = places;
+    job->lent = places ? area : NULL;
+}
+
 bool delivery_send(Job *job, uint32_t chunks, bool *is_done, Error *error) {
     if (chunks == 0 || chunks > CREDIT_LIMIT)
         return FAIL(error, ERROR_INVALID, "a credit must be for 1 to %d chunks, not %u", CREDIT_LIMIT,
                     chunks);
+    job->lent = NULL; // who asks for chunks is not reading in place
     StreamPosition *stream = &job->stream;
     for (; chunks > 0 && seek_output(job); chunks--) {
         int64_t bytes = min_i64(output_bytes(job, stream->tensor) - stream->offset, CHUNK_BYTES);

@@ -4,6 +4,7 @@
 
 #include "core/numbers.h"
 #include "proto/programs.h"
+#include "worker/placed.h"
 #include "worker/profiler.h"
 
 // One job. Its `failure` fails just the job; what the functions below return is whether the worker can go on.
@@ -22,6 +23,7 @@ typedef struct {
     bool exchanges; // all members have their memory
     bool team_broke;
     int64_t uncredited_bytes;
+    size_t next_place;
     LIST(uint64_t) freed; // buffers to drop afterwards, since this job may use them
 } Run;
 
@@ -252,12 +254,26 @@ static bool exchange(Run *run, Error *error) {
                                        run, abandon, error);
 }
 
+// False if the step has no place in shared memory.
+static bool ship_in_place(Run *run) {
+    const Plait__Execute *order = run->order;
+    const Step *step = run->step;
+    const Plait__Place *place = run->next_place < order->n_places ? order->places[run->next_place] : NULL;
+    if (!place || place->step != step - run->program->steps.items)
+        return false;
+    run->next_place++;
+    SharedMemory *memory = &run->executor->memory;
+    if (is_healthy(run) && placed_map(memory, order->memory, &run->failure))
+        placed_copy(memory, place, step, run->backend, run->buffers[step->shipment->slot], &run->failure);
+    return true;
+}
+
 static bool take_step(Run *run, Error *error) {
     switch (run->step->kind) {
     case STEP_RECEIVE:
-        return receive(run, run->step->shipment, error);
+        return ship_in_place(run) || receive(run, run->step->shipment, error);
     case STEP_SEND:
-        return send_back(run, run->step->shipment, error);
+        return ship_in_place(run) || send_back(run, run->step->shipment, error);
     case STEP_EXCHANGE:
         if (!run->team_broke && !exchange(run, error))
             break_team(run, error);
@@ -371,6 +387,7 @@ void executor_free_buffers(Executor *executor, const Plait__Free *order) {
 void executor_release(Executor *executor) {
     executor_leave_team(executor, false);
     pool_release(&executor->pool);
+    shared_memory_close(&executor->memory);
     for (int i = 0; i < PROGRAM_TABLE_SIZE; i++)
         arena_release(&executor->programs[i].arena);
 }

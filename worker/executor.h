@@ -6,6 +6,7 @@
 #pragma once
 
 #include "collectives/collectives.h"
+#include "core/shared_memory.h"
 #include "worker/link.h"
 #include "worker/pool.h"
 
@@ -22,6 +23,7 @@ typedef struct {
     Collectives *collectives; // NULL in a team of one, and between teams
     Buffer *votes;            // a byte for each rank
     bool mpi_is_spent;        // an MPI exchange was abandoned, and could meet any later one
+    SharedMemory memory;      // the coordinator's, while it is in use
     StoredProgram programs[PROGRAM_TABLE_SIZE];
 } Executor;
 

@@ -8,6 +8,7 @@
 #include "core/numbers.h"
 #include "proto/address.h"
 #include "worker/measure_links.h"
+#include "worker/placed.h"
 
 // A port listens no more widely than it must. One on the coordinator's host announces no host, since only the
 // others know by which address they reach that.
@@ -71,6 +72,9 @@ bool teaming_accept(Teaming *teaming, const Plait__Invite *invite, Error *error)
     Plait__Contact contact = PLAIT__CONTACT__INIT;
     NcclId id;
     Error fault;
+    shared_memory_close(&executor->memory);
+    contact.shares_memory =
+        address_is_local(teaming->options->address) && placed_map(&executor->memory, invite->memory, &fault);
     Plait__Error failure;
     if (!make_contact(teaming, invite, &id, &contact, &fault)) {
         failure = wire_error(&fault);

@@ -134,8 +134,10 @@ static void serve(Worker *worker, Error *error) {
         if (state == LINK_QUIET) {
             if (clock_seconds() - last_order < 2 * idle_check_seconds)
                 host_return_freed_memory();
-            if (clock_seconds() - last_order > idle_buffer_seconds)
+            if (clock_seconds() - last_order > idle_buffer_seconds) {
                 pool_trim(&worker->executor.pool, 0);
+                shared_memory_close(&worker->executor.memory);
+            }
             publish_memory(worker);
             continue;
         }

@@ -107,7 +107,7 @@ PROGRESS_SCRIPT = """
 import sys, numpy as np, plait, plait.progress
 plait.progress._QUIET_SECONDS = 0
 with plait.connect(sys.argv[1]) as cluster:
-    cluster.run(np.zeros(3 << 20, np.uint8))
+    cluster.run(cluster.put(np.zeros(3 << 20, np.uint8)))
 """
 
 

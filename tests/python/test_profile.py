@@ -46,7 +46,9 @@ def test_it_leaves_the_result_alone_and_its_times_add_up(profiled, cluster_of, s
     rows = [row for row in profile["ops"] if row["op"] == op]
     assert [(row["node"], row["worker"]) for row in rows] == [(0, 0), (0, 1), (0, 2)]
     assert all(row["spent"]["compute_seconds"] > 0 and row["spent"]["compute_share"] > 0 for row in rows)
-    assert any(row["spent"]["transfer_seconds"] > 0 and row["spent"]["wait_seconds"] > 0 for row in rows)
+    assert any(row["spent"]["transfer_seconds"] > 0 for row in rows)
+    # Operands in shared memory are there from the start, so only an exchange has anything to wait for.
+    assert any(row["spent"]["wait_seconds"] > 0 for row in rows) == bool(report["collectives"])
     assert sum(worker["allocations"] for worker in profile["workers"]) == report["allocations"]
     for worker in profile["workers"]:
         own = [row["spent"] for row in profile["ops"] if row["worker"] == worker["worker"]]

@@ -132,6 +132,17 @@ def to_bytes(payload: Payload) -> bytes:
     return b"".join(bytes(chunk) for chunk in chunks(payload))
 
 
+def copy(payload: Payload, target: memoryview) -> None:
+    """Lays it out as on the wire, at the start of `target`."""
+    if isinstance(payload, np.ndarray):
+        np.ndarray(payload.shape, dtypes.native(payload.dtype), target)[...] = payload
+        return
+    offset = 0
+    for chunk in payload.chunks():
+        target[offset : offset + len(chunk)] = chunk
+        offset += len(chunk)
+
+
 def write(target: Array, offset: int, data: Bytes) -> None:
     """Stores bytes from the wire, which start at that offset of the tensor."""
     flat = np.frombuffer(data, dtypes.native(target.dtype))

@@ -198,6 +198,11 @@ class Connection:
         if payload is not None:
             self._link.socket.send(payload)
 
+    def open_places(self, places: pb.Places) -> memoryview | None:
+        """Only for exchanges, while they receive."""
+        assert self._link is not None
+        return self._link.memory.open(places)
+
     def close(self) -> None:
         self._is_closed = True
         if os.getpid() == self._process:
@@ -252,6 +257,8 @@ class Connection:
             origin.session = self._identity
             origin.connection = self.session
             origin.settled = min(self._pending)
+            if request.HasField("run"):
+                request.run.shares_memory = self._link.memory.is_usable
         self.send(exchange.id, request)
 
     def _resend_all(self) -> None:

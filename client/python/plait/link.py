@@ -10,6 +10,7 @@ from zmq.utils.monitor import parse_monitor_message
 from . import errors, keys
 from .errors import Error
 from .keys import Key
+from .shared_memory import SharedMemory
 
 _DIRECT_WAIT_MILLISECONDS = 5
 # A coordinator that cannot read a greeting just hangs up, but so does one that is being killed.
@@ -36,6 +37,7 @@ class Link:
         self.refusal: Error | None = None
         self.silent_seconds = 0.0
         self.is_pinging = False
+        self.memory = SharedMemory(address)
         self._address = address
         self._key = key
         self._was_connected = False
@@ -71,6 +73,7 @@ class Link:
                 self.refusal = keys.refusal(self._address, self._key, is_unlisted)
 
     def close(self) -> None:
+        self.memory.close()
         self.socket.disable_monitor()
         self.monitor.close(linger=0)
         self.socket.close()

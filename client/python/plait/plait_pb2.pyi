@@ -35,12 +35,14 @@ class Attribute(_message.Message):
     def __init__(self, integer: _Optional[int] = ..., number: _Optional[float] = ..., flag: bool = ..., text: _Optional[str] = ..., integers: _Optional[_Union[Integers, _Mapping]] = ...) -> None: ...
 
 class Chunk(_message.Message):
-    __slots__ = ["offset", "tensor"]
+    __slots__ = ["is_placed", "offset", "tensor"]
+    IS_PLACED_FIELD_NUMBER: _ClassVar[int]
     OFFSET_FIELD_NUMBER: _ClassVar[int]
     TENSOR_FIELD_NUMBER: _ClassVar[int]
+    is_placed: bool
     offset: int
     tensor: int
-    def __init__(self, tensor: _Optional[int] = ..., offset: _Optional[int] = ...) -> None: ...
+    def __init__(self, tensor: _Optional[int] = ..., offset: _Optional[int] = ..., is_placed: bool = ...) -> None: ...
 
 class Cluster(_message.Message):
     __slots__ = ["between_workers", "to_coordinator", "workers"]
@@ -53,10 +55,12 @@ class Cluster(_message.Message):
     def __init__(self, workers: _Optional[_Iterable[_Union[WorkerKind, _Mapping]]] = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ...) -> None: ...
 
 class Credit(_message.Message):
-    __slots__ = ["chunks"]
+    __slots__ = ["chunks", "places"]
     CHUNKS_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
     chunks: int
-    def __init__(self, chunks: _Optional[int] = ...) -> None: ...
+    places: Places
+    def __init__(self, chunks: _Optional[int] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
 
 class Empty(_message.Message):
     __slots__ = []
@@ -204,6 +208,14 @@ class Output(_message.Message):
     packed: bool
     def __init__(self, name: _Optional[str] = ..., keep: _Optional[_Union[Keep, _Mapping]] = ..., file: _Optional[str] = ..., packed: bool = ...) -> None: ...
 
+class Places(_message.Message):
+    __slots__ = ["memory", "offsets"]
+    MEMORY_FIELD_NUMBER: _ClassVar[int]
+    OFFSETS_FIELD_NUMBER: _ClassVar[int]
+    memory: SharedMemory
+    offsets: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., offsets: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class Profile(_message.Message):
     __slots__ = ["advice", "bottleneck", "ops", "text", "workers"]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
@@ -294,7 +306,7 @@ class Report(_message.Message):
     def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ...) -> None: ...
 
 class Request(_message.Message):
-    __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "version"]
+    __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "taken", "version"]
     CANCEL_FIELD_NUMBER: _ClassVar[int]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
@@ -308,6 +320,7 @@ class Request(_message.Message):
     RELEASE_FIELD_NUMBER: _ClassVar[int]
     RUN_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
+    TAKEN_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
     cancel: int
     chunk: Chunk
@@ -322,25 +335,28 @@ class Request(_message.Message):
     release: Release
     run: Run
     status: Empty
+    taken: Empty
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., prepare_as: _Optional[int] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ..., taken: _Optional[_Union[Empty, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., prepare_as: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ["explanation", "outputs", "report", "streamed", "updated"]
+    __slots__ = ["explanation", "outputs", "places", "report", "streamed", "updated"]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    PLACES_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     STREAMED_FIELD_NUMBER: _ClassVar[int]
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     explanation: str
     outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    places: Places
     report: Report
     streamed: bool
     updated: _containers.RepeatedCompositeFieldContainer[Tensor]
-    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ...) -> None: ...
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
@@ -348,6 +364,7 @@ class Run(_message.Message):
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
+    SHARES_MEMORY_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
     deadline: float
@@ -355,7 +372,18 @@ class Run(_message.Message):
     function: int
     job: Job
     profile: bool
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ...) -> None: ...
+    shares_memory: bool
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., shares_memory: bool = ...) -> None: ...
+
+class SharedMemory(_message.Message):
+    __slots__ = ["descriptor_number", "name", "pid"]
+    DESCRIPTOR_NUMBER_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PID_FIELD_NUMBER: _ClassVar[int]
+    descriptor_number: int
+    name: str
+    pid: int
+    def __init__(self, pid: _Optional[int] = ..., descriptor_number: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
 
 class Spending(_message.Message):
     __slots__ = ["bandwidth_share", "compute_seconds", "compute_share", "transfer_seconds", "wait_seconds"]

@@ -58,7 +58,8 @@ class Run(Exchange):
         self._progress: Progress | None = None
         self._missing_bytes = 0
         self._credits = 0
-        self._upload: Iterator[tuple[pb.Request, Bytes]] | None = None
+        self._upload: Iterator[tuple[pb.Chunk, Bytes | None, int]] | None = None
+        self._places: dict[int, memoryview] = {}  # by input
         self._uploaded: threading.Event | None = None
         if registry.connection.deadline and not request.run.deadline:
             request.run.deadline = registry.connection.deadline
@@ -71,7 +72,8 @@ class Run(Exchange):
             self._start_upload()
 
     def _start_upload(self) -> None:
-        self._upload = _chunks(self._streamed)
+        self._places = {}
+        self._upload = _chunks(self._streamed, self._places)
         self._missing_bytes = sum(payload.nbytes for _, payload in self._streamed)
         self._progress = Progress("sending", self._missing_bytes)
 
@@ -115,6 +117,7 @@ class Run(Exchange):
     def end(self, error: Error | None = None) -> None:
         self._upload = None
         self._streamed = []
+        self._places = {}
         if self._progress:
             self._progress.clear()
         super().end(error)
@@ -129,19 +132,23 @@ class Run(Exchange):
             elif body == "chunk":
                 self._take_chunk(connection, reply.chunk, payload)
             elif body == "credit":
-                self._send_chunks(connection, reply.credit.chunks)
+                self._send_chunks(connection, reply.credit)
         except (Error, MemoryError) as error:
             connection.cancel(self)
             self.end(error if isinstance(error, Error) else Error("out_of_memory", f"the client: {error}"))
 
-    def _send_chunks(self, connection: Connection, count: int) -> None:
+    def _send_chunks(self, connection: Connection, credit: pb.Credit) -> None:
         assert self._progress and self._uploaded
+        if memory := connection.open_places(credit.places):
+            offsets = enumerate(credit.places.offsets)
+            self._places.update((index, memory[offset:]) for index, offset in offsets if offset >= 0)
+        count = credit.chunks
         while count and self._upload and not self.is_cancelled:
-            request, data = next(self._upload)
-            connection.send(self.id, request, data)
+            chunk, data, size = next(self._upload)
+            connection.send(self.id, pb.Request(chunk=chunk), data)
             count -= 1
-            self._missing_bytes -= len(data)
-            self._progress.advance(len(data))
+            self._missing_bytes -= size
+            self._progress.advance(size)
             if not self._missing_bytes:
                 self._upload = None
                 self._progress.clear()
@@ -154,6 +161,13 @@ class Run(Exchange):
         if not result.explanation:
             self.outputs = [self._make_output(index, tensor) for index, tensor in enumerate(result.outputs)]
         if not result.streamed:
+            self.end()
+            return
+        if not self.is_cancelled and (memory := connection.open_places(result.places)):
+            for output, offset in zip(self.outputs, result.places.offsets, strict=True):
+                if offset >= 0:
+                    arrays.write(output, 0, memory[offset : offset + output.nbytes])
+            connection.send(self.id, pb.Request(taken=pb.Empty()))
             self.end()
             return
         self._missing_bytes = sum(x.nbytes for x in self.outputs if not isinstance(x, Resident))
@@ -195,11 +209,18 @@ class Run(Exchange):
             self.end()
 
 
-def _chunks(payloads: list[tuple[int, Payload]]) -> Iterator[tuple[pb.Request, Bytes]]:
+def _chunks(
+    payloads: list[tuple[int, Payload]], places: dict[int, memoryview]
+) -> Iterator[tuple[pb.Chunk, Bytes | None, int]]:
+    """Each with its bytes, if it has any, and the number of bytes that it stands for."""
     for index, payload in payloads:
+        if index in places:
+            arrays.copy(payload, places[index])
+            yield pb.Chunk(tensor=index, is_placed=True), None, payload.nbytes
+            continue
         offset = 0
         for data in arrays.chunks(payload):
-            yield pb.Request(chunk=pb.Chunk(tensor=index, offset=offset)), data
+            yield pb.Chunk(tensor=index, offset=offset), data, len(data)
             offset += len(data)
 
 
