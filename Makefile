@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
 
-.PHONY: build demo test test-full test-sanitize test-neon test-webgpu test-gpu bench lint format clean
+.PHONY: build demo test test-full test-sanitize test-neon test-webgpu test-gpu bench deb wheel lint format clean
 
 build:
 	@deploy/install-dependencies
@@ -20,7 +20,7 @@ test: build
 	ctest --preset release
 
 test-full: build
-	@deploy/install-dependencies bench
+	@deploy/install-dependencies bench deploy
 	ctest --preset full
 
 test-sanitize:
@@ -50,6 +50,18 @@ test-gpu:
 bench: build
 	@deploy/install-dependencies bench
 	@$(IN_CHECKOUT) $(PYTHON) -m bench $(CASES)
+
+# Both land in dist/.
+deb:
+	@deploy/install-dependencies
+	cmake --preset release
+	cmake --build --preset release --target program libplait
+	cd build && cpack
+	mkdir -p dist && mv build/plait_*.deb dist
+
+wheel:
+	@deploy/install-dependencies
+	PLAIT_WHEEL=full $(PYTHON) -m pip wheel --no-deps --wheel-dir dist .
 
 lint: build
 	@deploy/install-dependencies lint

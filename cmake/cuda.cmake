@@ -14,6 +14,13 @@ if(NOT PLAIT_NVCC)
   return()
 endif()
 
+# Distributions ship older ones, which should not cost their users the rest of plait.
+execute_process(COMMAND ${PLAIT_NVCC} --version OUTPUT_VARIABLE nvcc_version)
+if(nvcc_version MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_LESS 12.1)
+  message(WARNING "${PLAIT_NVCC} is of CUDA ${CMAKE_MATCH_1}, before 12.1: the CUDA and NCCL modules are left out")
+  return()
+endif()
+
 set(CMAKE_CUDA_COMPILER ${PLAIT_NVCC})
 if(PLAIT_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES ${PLAIT_CUDA_ARCHITECTURES})
@@ -27,7 +34,7 @@ set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
 # Both modules must share one runtime, which knows each thread's current device.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
-find_package(CUDAToolkit 12.1 REQUIRED)
+find_package(CUDAToolkit REQUIRED)
 set(PLAIT_HAS_CUDA ON)
 
 # pip's nvidia-nccl package, which comes with PyTorch, serves if the system has no NCCL.

@@ -23,4 +23,9 @@ target_link_libraries(plait_webgpu_objects PUBLIC plait_core ${PLAIT_WGPU_LIBRAR
 add_library(plait_webgpu MODULE)
 target_link_libraries(plait_webgpu PRIVATE plait_webgpu_objects)
 set_target_properties(plait_webgpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_MODULE_DIRECTORY}
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH $<IF:$<PLATFORM_ID:Darwin>,@loader_path,$ORIGIN>)
+
+# No system has a package of wgpu-native, and an installation must outlive the checkout.
+file(REAL_PATH ${PLAIT_WGPU_LIBRARY} wgpu_file)
+get_filename_component(wgpu_name ${PLAIT_WGPU_LIBRARY} NAME)
+install(FILES ${wgpu_file} DESTINATION lib/plait RENAME ${wgpu_name} COMPONENT program)

@@ -11,6 +11,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,13 +33,27 @@ def _environment() -> dict[str, str]:
     return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
 
+def _find_program() -> str:
+    """The one that was installed with this package comes first, and needs no activated environment."""
+    from importlib import metadata  # slow to import, and only needed here
+
+    for package in metadata.distributions(name="plait", path=[str(Path(__file__).parents[1])]):
+        for file in package.files or ():
+            if file.match("bin/plait") and os.access(file.locate(), os.X_OK):
+                return os.path.normpath(file.locate())
+    if program := shutil.which("plait"):
+        return program
+    raise Error(
+        "not_found",
+        "the `plait` executable is neither in this package nor on PATH. pip builds it only where it finds a C "
+        "compiler and the libraries that docs/deploying.md lists; with PLAIT_WHEEL=full it says what is "
+        "missing. In a checkout, run `make` and add build/bin to PATH",
+    )
+
+
 class _Server:
     def __init__(self, options: list[str]) -> None:
-        program = shutil.which("plait")
-        if program is None:
-            raise Error(
-                "not_found", "`plait` is not on PATH; in a checkout, run `make` and add build/bin to it"
-            )
+        program = _find_program()
         self._owner = os.getpid()
         self._last_log = ""
         self._log = tempfile.TemporaryFile("a+b")  # noqa: SIM115
