@@ -45,8 +45,8 @@ def _find_program() -> str:
         return program
     raise Error(
         "not_found",
-        "the `plait` executable is neither in this package nor on PATH. pip builds it only where it finds a C "
-        "compiler and the libraries that docs/deploying.md lists; with PLAIT_WHEEL=full it says what is "
+        "the `plait` executable is neither in this package nor on PATH. pip builds it only where it finds a "
+        "C compiler and the libraries that docs/deploying.md lists; with PLAIT_WHEEL=full it says what is "
         "missing. In a checkout, run `make` and add build/bin to PATH",
     )
 
