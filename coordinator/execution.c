@@ -108,6 +108,7 @@ static Plait__Execute **make_orders(Execution *execution, Area *area, Arena *are
             order->program = program_encode(arena, &plan->programs[rank]);
         if (member->shares_memory)
             places_assign(execution, rank, area, arena, order);
+        program_encode_values(arena, &plan->programs[rank], order);
         order->peers = ARENA_NEW(arena, uint32_t, exchanging.count);
         for (int i = 0; order->peers && i < exchanging.count; i++) {
             if (exchanging.items[i] != (uint32_t)rank)

@@ -2,8 +2,13 @@
 
 #include <stdlib.h>
 
+#include "core/numbers.h"
+#include "plan/growth.h"
+
+// Below either, a resident's length makes no difference to the best strategy.
 enum {
-    SHORTEST_BUCKET = 16
+    SHORTEST_BUCKET = 16,
+    SMALLEST_BUCKET_BYTES = 128 << 10
 };
 
 static XXH128_hash_t hash_more(XXH128_hash_t hash, const int64_t *words, int count) {
@@ -11,29 +16,32 @@ static XXH128_hash_t hash_more(XXH128_hash_t hash, const int64_t *words, int cou
     return XXH3_128bits(parts, sizeof parts);
 }
 
-static int64_t bucket_of(int64_t length) {
+static int64_t bucket_of(const TensorType *type, int axis) {
+    TensorType position = *type;
+    position.shape.dims[axis] = 1;
+    int64_t least = SMALLEST_BUCKET_BYTES / max_i64(tensor_type_bytes(&position), 1);
     int64_t bucket = SHORTEST_BUCKET;
-    while (bucket < length)
+    while (bucket < max_i64(type->shape.dims[axis], least))
         bucket *= 2;
     return bucket;
 }
 
-static void make_keys(const PlanQuery *query, XXH128_hash_t *strategy_key, XXH128_hash_t *exact_key) {
+static void make_keys(const PlanQuery *query, CachedPlan *entry) {
+    XXH128_hash_t *strategy_key = &entry->strategy_key;
     int64_t epoch = query->team ? (int64_t)query->team->epoch : 0;
     *strategy_key = hash_more(query->function->fingerprint, &epoch, 1);
-    int64_t versions = 0; // each only grows, so their sum tells whether any has
     for (size_t i = 0; i < query->function->job->n_inputs; i++) {
         const Resident *resident = query->residents[i];
         const TensorType *type = resident ? &resident->type : &query->function->types[i];
         int64_t words[3 + TENSOR_MAX_RANK] = {type->dtype};
         for (int axis = 0; axis < type->shape.rank; axis++) {
             bool varies = resident && resident->edited_axes >> axis & 1;
-            words[3 + axis] = varies ? bucket_of(type->shape.dims[axis]) : type->shape.dims[axis];
+            words[3 + axis] = varies ? bucket_of(type, axis) : type->shape.dims[axis];
         }
         if (resident) {
             words[1] = (int64_t)resident->id;
             words[2] = (int64_t)resident->generation;
-            versions += (int64_t)resident->version;
+            entry->versions += resident->version;
         }
         *strategy_key = hash_more(*strategy_key, words, 3 + type->shape.rank);
         const Quantization *coding = &type->quantization;
@@ -42,7 +50,11 @@ static void make_keys(const PlanQuery *query, XXH128_hash_t *strategy_key, XXH12
                 *strategy_key,
                 (int64_t[]){coding->scheme, coding->dtype, coding->axis, coding->size, coding->block}, 5);
     }
-    *exact_key = hash_more(*strategy_key, &versions, 1);
+    entry->unedited_versions = entry->versions;
+    for (int i = 0; i < query->function->update_count; i++) {
+        const Resident *resident = query->residents[query->function->inputs_updated[i]];
+        entry->unedited_versions -= resident ? resident->version : 0;
+    }
 }
 
 static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest request, Error *error) {
@@ -118,14 +130,77 @@ static bool has_steps(const Plan *plan) {
     return false;
 }
 
+// Whether the residents are as the entry's last run left them.
+static bool is_next_turn(const CachedPlan *known, const CachedPlan *wanted, const PlanQuery *query) {
+    const Plan *plan = known->plan;
+    bool follows = plan->edits.count > 0 && known->unedited_versions == wanted->unedited_versions;
+    for (int i = 0; follows && i < plan->input_count; i++) {
+        const Resident *resident = query->residents[i];
+        follows = !plan->inputs[i].edited || growth_leaves(&plan->inputs[i], &resident->type.shape,
+                                                           resident->pieces, resident->piece_count);
+    }
+    return follows;
+}
+
+static Resident *foresee_resident(Arena *arena, const Resident *resident, const PlannedInput *planned) {
+    Resident *future = arena_copy(arena, resident, sizeof *resident);
+    Piece *pieces = arena_copy(arena, planned->pieces.items, (size_t)planned->pieces.count * sizeof(Piece));
+    if (!future || !pieces)
+        return NULL;
+    future->type.shape = planned->shape;
+    future->pieces = pieces;
+    future->piece_count = planned->pieces.count;
+    for (int i = 0; i < future->piece_count; i++) {
+        pieces[i].room += pieces[i].reclaimed;
+        pieces[i].reclaimed = 0;
+    }
+    return future;
+}
+
+static Plan *plan_next_turn(void *context, const Plan *before) {
+    PlanQuery query = *(const PlanQuery *)context;
+    Arena arena = {0};
+    Resident **residents = ARENA_NEW(&arena, Resident *, before->input_count);
+    for (int i = 0; residents && i < before->input_count; i++)
+        residents[i] = before->inputs[i].edited
+                           ? foresee_resident(&arena, query.residents[i], &before->inputs[i])
+                           : query.residents[i];
+    query.residents = residents;
+    Plan *plan = !residents || arena.failed ? NULL : make_plan(&query, &before->strategy, false, &(Error){0});
+    arena_release(&arena);
+    return plan;
+}
+
+// A guess that fails is tried again over half as many turns, since something changes on the way, as when a
+// window fills. When that is too few to be worth a guess, the number creeps up again.
+static void extend(CachedPlan *wanted, const CachedPlan *known, PlanQuery query) {
+    int64_t most_turns = known->refuted_turns > 0 ? known->refuted_turns / 2 : GROWTH_MOST_TURNS;
+    int64_t refuted = growth_extend(wanted->plan, known->plan, most_turns, plan_next_turn, &query);
+    bool has_not_guessed = refuted == 0 && wanted->plan->turns_left == 0;
+    wanted->refuted_turns = has_not_guessed && known->refuted_turns > 0 ? known->refuted_turns + 1 : refuted;
+}
+
+// Whether the entry serves the job, if need be as its next turn.
+static bool reuse(CachedPlan *known, const CachedPlan *wanted, const PlanQuery *query) {
+    if (!still_fits(known->plan, query->team))
+        return false;
+    if (known->versions == wanted->versions)
+        return true;
+    if (known->plan->turns_left == 0 || known->references > 1 || !is_next_turn(known, wanted, query))
+        return false;
+    growth_advance(known->plan);
+    known->versions = wanted->versions;
+    return true;
+}
+
 CachedPlan *plan_cache_get(PlanCache *cache, const PlanQuery *query, Error *error) {
     CachedPlan wanted = {.references = 1, .serial = ++cache->uses, .last_use = cache->uses};
-    make_keys(query, &wanted.strategy_key, &wanted.exact_key);
+    make_keys(query, &wanted);
     wanted.index = find_index(cache, wanted.strategy_key);
     CachedPlan *known = cache->entries[wanted.index];
     if (known && !XXH128_isEqual(known->strategy_key, wanted.strategy_key))
         known = NULL;
-    if (known && XXH128_isEqual(known->exact_key, wanted.exact_key) && still_fits(known->plan, query->team)) {
+    if (known && reuse(known, &wanted, query)) {
         known->last_use = cache->uses;
         known->references++;
         return known;
@@ -139,9 +214,12 @@ CachedPlan *plan_cache_get(PlanCache *cache, const PlanQuery *query, Error *erro
         return NULL;
     }
     *cached = wanted;
+    if (known && is_next_turn(known, cached, query))
+        extend(cached, known, *query);
     // A job that only stores or fetches is trivial to plan, and would push out those that are not.
     if (known || has_steps(cached->plan)) {
         cache->searches += !known;
+        cache->drafts++;
         cached_plan_release(cache->entries[wanted.index]);
         cache->entries[wanted.index] = cached;
         cached->references++;

@@ -1,6 +1,6 @@
 // Plans are remembered, here and on the workers. A job that is exactly as before reuses its programs. One
-// whose residents have only grown or shrunk within a doubling reuses its strategy, and its programs are
-// written anew.
+// whose residents have only grown or shrunk within a doubling reuses its strategy; and its programs too,
+// with new values for their variables, while it repeats its edits within the residents' room.
 #pragma once
 
 #include "coordinator/function.h"
@@ -11,7 +11,9 @@ typedef struct {
     uint32_t index;  // in the workers' tables of programs
     uint64_t serial; // tells it from others that have had that index
     XXH128_hash_t strategy_key;
-    XXH128_hash_t exact_key;
+    uint64_t versions;          // of its residents; each only grows, so their sum tells whether any has
+    uint64_t unedited_versions; // likewise, of those that the job only reads
+    int64_t refuted_turns;      // over so many, its edits did more than move its variables; 0 if unknown
     uint64_t last_use;
 } CachedPlan;
 
@@ -20,6 +22,7 @@ typedef struct {
     CachedPlan *entries[PROGRAM_TABLE_SIZE];
     uint64_t uses;
     uint64_t searches; // for a strategy
+    uint64_t drafts;   // times that a job's programs were written
 } PlanCache;
 
 // The residents are by input.

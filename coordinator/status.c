@@ -48,6 +48,7 @@ bool status_describe(const Scheduler *scheduler, Arena *arena, Plait__Status *st
     status->jobs_failed = scheduler->jobs_failed;
     status->jobs_retried = scheduler->jobs_retried;
     status->plans = scheduler->plans.searches;
+    status->plans_written = scheduler->plans.drafts;
     status->bytes_to_workers = scheduler->bytes_to_workers;
     status->pid = getpid();
     return !arena->failed;

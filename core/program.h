@@ -62,10 +62,37 @@ typedef struct {
     };
 } Step;
 
+typedef enum {
+    VARIABLE_OFFSET, // of an operand
+    VARIABLE_SIZE,   // of an operand's axis
+    VARIABLE_STRIDE,
+    VARIABLE_PARAMETER,
+} VariableKind;
+
+// A number in a kernel that is given anew for each run, such as the length of a cache.
+typedef struct {
+    int step;
+    VariableKind kind;
+    int operand;
+    int index; // the axis, or the word among the parameters
+} Variable;
+
 typedef struct {
     LIST(Slot) slots;
     LIST(Step) steps;
+    LIST(Variable) variables;
 } Program;
+
+static inline int64_t *program_variable(const Program *program, const Variable *variable) {
+    Kernel *kernel = program->steps.items[variable->step].kernel;
+    Layout *layout = &kernel->operands[variable->operand].layout;
+    if (variable->kind == VARIABLE_PARAMETER)
+        return (int64_t *)&kernel->words[variable->index];
+    if (variable->kind == VARIABLE_OFFSET)
+        return &layout->offset;
+    return variable->kind == VARIABLE_SIZE ? &layout->shape.dims[variable->index]
+                                           : &layout->strides[variable->index];
+}
 
 static inline int64_t shipment_bytes(const Shipment *shipment) {
     return box_count(&shipment->box) * dtype_size(shipment->dtype);

@@ -14,8 +14,10 @@ typedef struct {
     int uses;                          // as an input of a node, or as an output of the job
     const Node *reader;                // one of those nodes
     bool is_downloaded;
-    int download;  // 1 + the index of its download, once it has one
-    bool is_fused; // it is made tile by tile for its one reader, and never stored whole
+    int download;      // 1 + the index of its download, once it has one
+    bool is_fused;     // it is made tile by tile for its one reader, and never stored whole
+    bool is_postponed; // it is in a chain, which is drafted at its reader
+    const Node *maker; // of the value that the reader of a chain reads: the chain's first node
 } ValueState;
 
 typedef struct {

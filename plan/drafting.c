@@ -114,36 +114,68 @@ static void follow_growing_input(const Draft *draft, const Node *node, Choice *c
     }
 }
 
+// Returns whether it has drafted all of the chain, which starts at the node or is empty.
+static bool draft_sharded(Draft *draft, const Node *node, const Chain *chain) {
+    draft->node = draft_value(draft, node->outputs[0].value)->node;
+    bool *is_fused = &draft->values[node->outputs[0].value].is_fused;
+    *is_fused = chain->count > 0;
+    Choice *choice = &draft->plan->strategy.choices[draft->node];
+    NeedList shards = settle_choice(draft, node, choice);
+    if (draft_failed(draft))
+        return true;
+    Estimate estimate = estimate_sharding(draft, node, choice, &shards);
+    draft->plan->seconds += estimate.seconds;
+    explain_node(draft, node, choice, &shards, &estimate);
+    *is_fused = *is_fused && choice->kind != CHOICE_RING && fuse_chain(draft, chain, &shards);
+    if (*is_fused)
+        explain_fused(draft, chain);
+    else if (choice->kind == CHOICE_RING)
+        ring_node(draft, node, choice, &shards);
+    else
+        compute_node(draft, node, &shards, &estimate);
+    follow_growing_input(draft, node, choice);
+    return *is_fused;
+}
+
+static void mark_postponed(Draft *draft, const Node *maker, const Node *reader, bool is_postponed) {
+    for (const Node *node = maker; node != reader; node = draft->values[node->outputs[0].value].reader)
+        draft->values[node->outputs[0].value].is_postponed = is_postponed;
+}
+
+// Fuses from the first node whose shards allow it.
+static void draft_chain(Draft *draft, const Node *maker, const Node *reader) {
+    mark_postponed(draft, maker, reader, false);
+    for (const Node *node = maker; node != reader; node = draft->values[node->outputs[0].value].reader) {
+        if (node->op->view)
+            continue;
+        Chain chain = fuse_find_chain(draft, node);
+        if (draft_sharded(draft, node, &chain))
+            return;
+    }
+    draft_sharded(draft, reader, &(Chain){0});
+}
+
+// A chain waits for its reader, since its element-wise ops may take values that are made after its maker.
 static void draft_node(Draft *draft, const Node *node) {
     if (node->op->splice) {
         update_node(draft, node);
         return;
     }
-    if (node->input_count > 0 && draft->values[node->inputs[0].value].is_fused) {
-        explain_fused(draft, node);
+    if (draft->values[node->outputs[0].value].is_postponed)
+        return;
+    const Node *maker = port_is_present(&node->inputs[0]) ? draft->values[node->inputs[0].value].maker : NULL;
+    if (maker) {
+        draft_chain(draft, maker, node);
         return;
     }
-    const Node *reader = fuse_find_reader(draft, node);
-    bool *is_fused = &draft->values[node->outputs[0].value].is_fused;
-    *is_fused = reader != NULL;
-    Choice *choice = &draft->plan->strategy.choices[draft->node];
-    NeedList shards = settle_choice(draft, node, choice);
-    if (draft_failed(draft))
+    Chain chain = fuse_find_chain(draft, node);
+    if (chain.count == 0) {
+        draft_sharded(draft, node, &chain);
         return;
-    Estimate estimate = estimate_sharding(draft, node, choice, &shards);
-    draft->plan->seconds += estimate.seconds;
-    explain_node(draft, node, choice, &shards, &estimate);
-    *is_fused = reader && choice->kind != CHOICE_RING && fuse_nodes(draft, node, &shards, reader);
-    if (*is_fused) {
-        Box whole = box_whole(&reader->space);
-        const WorkerProfile *worker = &draft->cluster->workers[shards.items[0].worker];
-        draft->plan->seconds += work_seconds(worker, reader, node_cost(reader, &whole)) / shards.count;
-    } else if (choice->kind == CHOICE_RING) {
-        ring_node(draft, node, choice, &shards);
-    } else {
-        compute_node(draft, node, &shards, &estimate);
     }
-    follow_growing_input(draft, node, choice);
+    const Node *reader = chain.nodes[chain.count - 1];
+    mark_postponed(draft, node, reader, true);
+    draft->values[reader->inputs[0].value].maker = node;
 }
 
 // Without workers only what the coordinator stores can be an output.
@@ -167,8 +199,9 @@ static void write_draft(Draft *draft) {
     if (plan->worker_count == 0 && needs_workers(draft))
         error_set(draft->error, ERROR_UNAVAILABLE, "there is no worker");
     hold_residents(draft);
-    for (draft->node = 0; draft->node < draft->graph->nodes.count && !draft_failed(draft); draft->node++) {
-        const Node *node = draft->graph->nodes.items[draft->node];
+    for (int index = 0; index < draft->graph->nodes.count && !draft_failed(draft); index++) {
+        const Node *node = draft->graph->nodes.items[index];
+        draft->node = index;
         int64_t uploaded = plan->bytes_to_workers;
         if (!node->op->view && is_wanted(draft, node))
             draft_node(draft, node);
@@ -238,6 +271,7 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
                                                : ARENA_NEW(&plan->arena, Choice, graph->nodes.count);
     plan->runners_up = ARENA_NEW(&plan->arena, RunnersUp, graph->nodes.count);
     plan->inputs = ARENA_NEW(&plan->arena, PlannedInput, plan->input_count);
+    plan->output_count = request->output_count;
     plan->outputs = ARENA_NEW(&plan->arena, PlannedOutput, request->output_count);
 
     Draft draft = {.request = request,

@@ -127,11 +127,13 @@ void explain_upload(Draft *draft, int64_t bytes) {
         explain_line(draft->plan, "  upload of %s", bytes_text(bytes).chars);
 }
 
-void explain_fused(Draft *draft, const Node *reader) {
-    if (!draft->request->explain)
-        return;
-    explain_signature(draft->plan, reader);
-    explain_line(draft->plan, "  tile by tile, with the op that makes its input");
+void explain_fused(Draft *draft, const Chain *chain) {
+    for (int i = 1; draft->request->explain && i < chain->count; i++) {
+        if (chain->nodes[i]->op->view)
+            continue;
+        explain_signature(draft->plan, chain->nodes[i]);
+        explain_line(draft->plan, "  tile by tile, with the op that makes its input");
+    }
 }
 
 void explain_totals(Draft *draft) {

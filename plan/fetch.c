@@ -170,6 +170,20 @@ static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
         fill_pieces(draft, value, &targets);
 }
 
+Operand fetch_show(Draft *draft, const Node *node, const Need *source, const Box *box) {
+    const ViewHooks *view = node->op->view;
+    Box image;
+    view->image(node, &source->box, &image);
+    Operand shown = source->operand;
+    if (!view->apply(node, &source->box, &image, &shown.layout)) {
+        shown = emit_converted(draft_emitter(draft, source->worker), &source->operand, source->operand.dtype);
+        view->apply(node, &source->box, &image, &shown.layout);
+    }
+    shown.dtype = node->outputs[0].type.dtype;
+    shown.layout = layout_part(&shown.layout, &image, box);
+    return shown;
+}
+
 static void fetch_through_view(Draft *draft, const Node *node, Need *needs, int count) {
     const ViewHooks *view = node->op->view;
     Need *sources = ARENA_NEW(&draft->scratch, Need, count);
@@ -184,20 +198,8 @@ static void fetch_through_view(Draft *draft, const Node *node, Need *needs, int 
         sources[source_count++] = (Need){needs[i].worker, view->source(node, &needs[i].box)};
     }
     fetch(draft, node->inputs[0].value, sources, source_count);
-    for (int i = 0; i < source_count && !draft_failed(draft); i++) {
-        const Need *source = &sources[i];
-        Need *need = &needs[served[i]];
-        Box image;
-        view->image(node, &source->box, &image);
-        need->operand = source->operand;
-        if (!view->apply(node, &source->box, &image, &need->operand.layout)) {
-            need->operand =
-                emit_converted(draft_emitter(draft, need->worker), &source->operand, source->operand.dtype);
-            view->apply(node, &source->box, &image, &need->operand.layout);
-        }
-        need->operand.dtype = node->outputs[0].type.dtype;
-        need->operand.layout = layout_part(&need->operand.layout, &image, &need->box);
-    }
+    for (int i = 0; i < source_count && !draft_failed(draft); i++)
+        needs[served[i]].operand = fetch_show(draft, node, &sources[i], &needs[served[i]].box);
 }
 
 void fetch(Draft *draft, int value, Need *needs, int count) {

@@ -15,6 +15,9 @@ typedef LIST(Box) BoxList;
 // Each element that no worker has crosses the coordinator's link once; the rest moves in one exchange.
 void fetch(Draft *draft, int value, Need *needs, int count);
 
+// A box of a view's output, given the operand of that box's source.
+Operand fetch_show(Draft *draft, const Node *node, const Need *source, const Box *box);
+
 // Where the value lies now, seen through any views. The boxes may overlap, and need not cover it.
 NeedList fetch_survey(Draft *draft, int value);
 

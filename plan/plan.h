@@ -139,8 +139,15 @@ typedef struct {
 // What becomes of a resident input when the job commits.
 typedef struct {
     bool edited; // `pieces` replace its placement; else they are added to it
+    Shape shape; // of an edited one
     Placement pieces;
 } PlannedInput;
+
+// A number in a plan that changes by as much from each turn of a growing job to the next.
+typedef struct {
+    int64_t *number;
+    int64_t rate;
+} Drift;
 
 typedef struct {
     Arena arena;
@@ -151,8 +158,15 @@ typedef struct {
     PlannedInput *inputs;
     int input_count;
     PlannedOutput *outputs;
+    int output_count;
     LIST(Download) downloads;
     LIST(Edit) edits; // in the order in which they happen
+
+    // For plan/growth.h.
+    LIST(int64_t) sizes; // of all axes of all values, if there are edits
+    LIST(Drift) drifts;
+    int64_t turns_left;
+    double seconds_per_turn;
 
     int computing_workers;
     int collectives[COLLECTIVE_COUNT];

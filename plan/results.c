@@ -135,8 +135,10 @@ static void settle_resident(Draft *draft, int value) {
     PlannedInput *planned = &draft->plan->inputs[input];
     const Placement *pieces = &draft->values[value].pieces;
     planned->edited = value != input;
-    if (planned->edited)
+    if (planned->edited) {
+        planned->shape = draft_value(draft, value)->type.shape;
         update_settle_pieces(draft, value);
+    }
     for (int i = 0; i < pieces->count; i++) {
         const Piece *piece = &pieces->items[i];
         if (planned->edited || (piece->buffer == 0 && is_worth_caching(draft, value, i)))
@@ -144,8 +146,18 @@ static void settle_resident(Draft *draft, int value) {
     }
 }
 
+static void note_sizes(Draft *draft) {
+    for (int value = 0; value < draft->graph->values.count; value++) {
+        const Shape *shape = &draft_value(draft, value)->type.shape;
+        for (int axis = 0; axis < shape->rank; axis++)
+            LIST_APPEND(&draft->plan->arena, &draft->plan->sizes, shape->dims[axis]);
+    }
+}
+
 void results_finish(Draft *draft) {
     const PlanRequest *request = draft->request;
+    if (draft->plan->edits.count > 0)
+        note_sizes(draft);
     for (int i = 0; i < request->output_count && !draft_failed(draft); i++) {
         const PlanOutput *output = &request->outputs[i];
         draft->plan->outputs[i].type = draft_value(draft, output->value)->type;

@@ -5,8 +5,11 @@
 #include "plan/results.h"
 #include "plan/spread.h"
 
+// A small resident gets room for this much, unless its worker has little, since each move costs a new plan.
 enum {
-    LEAST_CAPACITY = 16
+    LEAST_CAPACITY = 16,
+    LEAST_CAPACITY_BYTES = 256 << 10,
+    SMALL_RESIDENTS_IN_MEMORY = 4096
 };
 
 static void copy_along(Draft *draft, const Piece *target, int axis, int64_t start, const Operand *source) {
@@ -25,10 +28,16 @@ static Operand range_of(const Piece *piece, DType dtype, int axis, int64_t start
 
 // Growing by a factor makes an append cost only what it adds, on average. A large append gets less to spare,
 // and so does any when memory is short.
-static int64_t capacity_for(const Draft *draft, int64_t length, int64_t added) {
+static int64_t capacity_for(const Draft *draft, int value, int axis, int64_t length, int64_t added) {
     if (draft->is_frugal)
         return length + length / 8;
-    return max_i64(max_i64(2 * (length - added), length + length / 4), LEAST_CAPACITY);
+    TensorType position = draft_value(draft, value)->type;
+    position.shape.dims[axis] = 1;
+    int64_t bytes = LEAST_CAPACITY_BYTES;
+    for (int worker = 0; worker < draft->cluster->count; worker++)
+        bytes = min_i64(bytes, draft->cluster->workers[worker].memory_free / SMALL_RESIDENTS_IN_MEMORY);
+    int64_t least = max_i64(bytes / max_i64(tensor_type_bytes(&position), 1), LEAST_CAPACITY);
+    return max_i64(max_i64(2 * (length - added), length + length / 4), least);
 }
 
 static Piece new_piece_with_room(Draft *draft, int value, int worker, const Box *box, int axis,
@@ -58,7 +67,7 @@ static void remove_from_piece(Draft *draft, int value, Piece piece, const Splice
     box_set_range(&piece.box, axis, new_start, new_start + before + after);
     if (before > 0 && after > 0 && splice->stop > splice->start) {
         piece = new_piece_with_room(draft, value, piece.worker, &piece.box, axis,
-                                    capacity_for(draft, before + after, before + after));
+                                    capacity_for(draft, value, axis, before + after, before + after));
         copy_along(draft, &piece, axis, new_start, &head);
         copy_along(draft, &piece, axis, new_start + before, &tail);
     } else if (before + after < stop - start) {
@@ -121,7 +130,7 @@ static Piece lengthen(Draft *draft, int value, const Need *column, const Piece *
         return longer;
     }
     Piece longer = new_piece_with_room(draft, value, column->worker, &box, axis,
-                                       capacity_for(draft, box.shape.dims[axis], added));
+                                       capacity_for(draft, value, axis, box.shape.dims[axis], added));
     copy_along(draft, &longer, axis, box.start[axis], &column->operand);
     return longer;
 }
@@ -180,7 +189,8 @@ static bool must_spread(Draft *draft, const Node *node, int axis) {
         if (box_stop(&piece->box, axis) < length || has_room(piece, axis, added))
             continue;
         Box grown = piece->box;
-        grown.shape.dims[axis] = capacity_for(draft, grown.shape.dims[axis] + added, added);
+        grown.shape.dims[axis] =
+            capacity_for(draft, node->outputs[0].value, axis, grown.shape.dims[axis] + added, added);
         double bytes = (double)box_count(&grown) * (double)dtype_size(node->outputs[0].type.dtype);
         if (bytes > draft_memory_left(draft, piece->worker) / 2)
             return true;
@@ -206,7 +216,8 @@ static void append_and_spread(Draft *draft, const Node *node, int axis) {
     int value = node->outputs[0].value;
     Box capacity = box_whole(&node->outputs[0].type.shape);
     int64_t length = capacity.shape.dims[axis];
-    capacity.shape.dims[axis] = capacity_for(draft, length, node->inputs[1].type.shape.dims[axis]);
+    capacity.shape.dims[axis] =
+        capacity_for(draft, value, axis, length, node->inputs[1].type.shape.dims[axis]);
     NeedList slabs = spread_box(draft, &capacity, axis);
     for (int i = 0; i < slabs.count && slabs.items[i].box.start[axis] < length; i++) {
         const Need *slab = &slabs.items[i];

@@ -58,6 +58,24 @@ static void encode_step(Arena *arena, const Step *step, Plait__Step *message) {
     }
 }
 
+static void encode_variables(Arena *arena, const Program *program, Plait__Program *message) {
+    message->variables = wire_new_messages(arena, &plait__variable__descriptor, program->variables.count);
+    message->n_variables = (size_t)program->variables.count;
+    for (int i = 0; message->variables && i < program->variables.count; i++) {
+        const Variable *variable = &program->variables.items[i];
+        message->variables[i]->step = (uint32_t)variable->step;
+        message->variables[i]->kind = variable->kind;
+        message->variables[i]->operand = (uint32_t)variable->operand;
+        message->variables[i]->index = (uint32_t)variable->index;
+    }
+}
+
+void program_encode_values(Arena *arena, const Program *program, Plait__Execute *order) {
+    order->values = ARENA_NEW(arena, int64_t, program->variables.count);
+    for (int i = 0; order->values && i < program->variables.count; i++)
+        order->values[order->n_values++] = *program_variable(program, &program->variables.items[i]);
+}
+
 Plait__Program *program_encode(Arena *arena, const Program *program) {
     Plait__Program *message = ARENA_NEW(arena, Plait__Program, 1);
     Plait__Slot **slots = wire_new_messages(arena, &plait__slot__descriptor, program->slots.count);
@@ -76,6 +94,7 @@ Plait__Program *program_encode(Arena *arena, const Program *program) {
     }
     for (int i = 0; i < program->steps.count; i++)
         encode_step(arena, &program->steps.items[i], steps[i]);
+    encode_variables(arena, program, message);
     return arena->failed ? NULL : message;
 }
 
@@ -155,6 +174,22 @@ static bool overlaps_only_kernels(const Plait__Program *message, size_t index) {
     return count == 0 || message->steps[index]->kind == STEP_EXCHANGE;
 }
 
+static bool variable_exists(const Plait__Variable *variable, const Program *program) {
+    uint32_t indices = variable->kind == VARIABLE_PARAMETER ? KERNEL_PARAMETER_WORDS : MAX_RANK;
+    return variable->step < (uint32_t)program->steps.count &&
+           program->steps.items[variable->step].kind == STEP_KERNEL && variable->kind <= VARIABLE_PARAMETER &&
+           variable->operand < KERNEL_MAX_OPERANDS && variable->index < indices;
+}
+
+bool program_set_values(Program *program, const Plait__Execute *order, Error *error) {
+    if (order->n_values != (size_t)program->variables.count)
+        return FAIL(error, ERROR_INVALID, "the job gives %zu values for the %d variables of its program",
+                    order->n_values, program->variables.count);
+    for (int i = 0; i < program->variables.count; i++)
+        *program_variable(program, &program->variables.items[i]) = order->values[i];
+    return true;
+}
+
 bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Program *program, Error *error) {
     *program = (Program){0};
     for (size_t i = 0; i < message->n_slots; i++) {
@@ -171,6 +206,14 @@ bool program_decode(Arena *arena, const Plait__Program *message, int ranks, Prog
         if (!is_valid && !arena->failed)
             return FAIL(error, ERROR_INVALID, "step %zu of the program is malformed", i);
         LIST_APPEND(arena, &program->steps, step);
+    }
+    for (size_t i = 0; i < message->n_variables && !arena->failed; i++) {
+        const Plait__Variable *given = message->variables[i];
+        if (!variable_exists(given, program))
+            return FAIL(error, ERROR_INVALID, "variable %zu of the program is malformed", i);
+        Variable variable = {(int)given->step, (VariableKind)given->kind, (int)given->operand,
+                             (int)given->index};
+        LIST_APPEND(arena, &program->variables, variable);
     }
     return !arena->failed || FAIL_NO_MEMORY(error);
 }

@@ -308,7 +308,7 @@ static Program *find_program(Executor *executor, const Plait__Execute *order, Er
     } else if (!stored->is_valid) {
         error_set(error, ERROR_INVALID, "the job names a program that was never sent");
     }
-    return stored->is_valid ? &stored->program : NULL;
+    return stored->is_valid && program_set_values(&stored->program, order, error) ? &stored->program : NULL;
 }
 
 static bool report(Run *run, uint64_t allocations, Plait__StepTimes *times, Error *error) {

@@ -161,6 +161,59 @@ def test_a_cache_outgrows_its_worker(cramped, heads, durable, kib):
     assert_same(cramped.run(keys[:, ::-1]), k[:, ::-1])
 
 
+def attend(ops, q, cache):
+    return ops.attention(q, cache, cache, causal=True)
+
+
+def attend_by_hand(ops, q, cache):
+    return ops.matmul(ops.softmax(ops.matmul(q, cache.transpose(0, 2, 1))), cache)
+
+
+# Each with the most times that its programs may be written in 120 turns. Slices bend, and strides step.
+READERS = {
+    "attention": (attend, 4),
+    "heads": (lambda ops, q, cache: ops.attention(q, cache, cache, split="heads"), 5),
+    "scores": (attend_by_hand, 40),
+    "window": (lambda ops, q, cache: attend(ops, q, cache[:, -50:]), 30),
+    "reversed": (lambda ops, q, cache: attend(ops, q, cache[:, ::-1]), 4),
+    "there and back": (lambda ops, q, cache: ops.sum(cache[:, 20:][:, -5:30], 1), 60),
+    "strided": (lambda ops, q, cache: attend(ops, q, cache[:, ::7]), 120),
+    "downloaded": (lambda ops, q, cache: ops.relu(cache), 120),
+}
+
+
+@pytest.mark.parametrize("reader", READERS)
+@pytest.mark.parametrize("durable", [False, True])
+def test_a_growing_length_is_a_parameter_of_the_programs(pair, reader, durable):
+    function, most_written = READERS[reader]
+    q, rows = normal(2, 2, 120, 8)
+    cache = pair.keep(plait.zeros((2, 0, 8), F32), durable=durable)
+    step = pair.prepare(lambda q, row: function(plait, q, pair.append(cache, row, 1)))
+    before = pair.status()["plans_written"]
+    futures = [step.submit(q[:, i : i + 1], rows[:, i : i + 1]) for i in range(120)]
+    for i, future in enumerate(futures):
+        assert_close(future.result(), function(oracle, q[:, i : i + 1], rows[:, : i + 1]))
+    assert 0 < pair.status()["plans_written"] - before <= most_written
+    assert_same(pair.run(cache), rows)
+
+
+def test_a_growing_job_notices_other_edits_and_its_own_failures(pair):
+    table, model = normal(4, 8), np.zeros((0, 8), F32)
+    cache = pair.put(model)
+    step = pair.prepare(lambda index: plait.sum(pair.append(cache, plait.take(table, index), 0), 0))
+    for turn in range(60):
+        if turn % 20 == 9:
+            with fails("invalid"):
+                step(np.array([4]))
+        if turn % 20 == 14:
+            pair.remove(cache, 0, 1, 0)
+            pair.append(cache, table[:1], 0)
+            model = np.concatenate([model[1:], table[:1]])
+        model = np.concatenate([model, table[[turn % 4]]])
+        assert_close(step(np.array([turn % 4])), oracle.sum(model, 0))
+    assert_same(pair.run(cache), model)
+
+
 def test_a_broadcast_operand_is_converted_without_being_expanded(cramped):
     q, k, v = normal(3, 32, 192, 2)
     mask = wide(normal(1, 192))
@@ -205,6 +258,29 @@ def test_a_product_that_is_reduced_is_never_stored(private_cluster):
         assert_same(values, np.take_along_axis(product, order, 1))
         for axis in (0, 1):
             assert_same(cluster.run(plait.sum(scores, axis)), wide(product).sum(axis).astype(F32))
+
+
+@pytest.mark.parametrize("workers", [1, 3])
+def test_views_and_elementwise_ops_may_come_between(private_cluster, workers):
+    rng = np.random.default_rng(1)
+    queries, table, extra = (rng.integers(-2, 3, (rows, 8)).astype(F32) for rows in (90, 30011, 30011))
+    cluster = private_cluster(workers, memory=4 * MIB)
+
+    def chains(ops, scores, offsets):
+        return {
+            "offset": (ops.relu(scores * 2 - ops.sum(offsets, 1)), 1),
+            "squared": (scores * scores, 1),
+            "transposed": (scores.T + 1, 0),
+            "sliced": (scores[5:, 20000:100:-3], 1),
+            "regrouped": (scores.reshape(9, 10, -1).astype(np.int32), 2),
+        }
+
+    expected = chains(oracle, queries @ table.T, extra)
+    for name, (tensor, axis) in chains(plait, queries @ cluster.put(table).T, cluster.put(extra)).items():
+        values = expected[name][0]
+        order = np.take(np.argsort(-values, axis, kind="stable"), range(10), axis)
+        assert_same(cluster.run(plait.top_k(tensor, 10, axis)[1]), order)
+        assert_close(cluster.run(plait.sum(tensor, axis)).astype(F32), oracle.sum(values.astype(F32), axis))
 
 
 def test_pieces_follow_the_given_speeds(private_cluster):

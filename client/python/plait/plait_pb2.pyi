@@ -400,7 +400,7 @@ class Spending(_message.Message):
     def __init__(self, compute_seconds: _Optional[float] = ..., transfer_seconds: _Optional[float] = ..., wait_seconds: _Optional[float] = ..., compute_share: _Optional[float] = ..., bandwidth_share: _Optional[float] = ...) -> None: ...
 
 class Status(_message.Message):
-    __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_retried", "jobs_running", "jobs_waiting", "pid", "plans", "residents", "workers"]
+    __slots__ = ["bytes_to_workers", "clients", "epoch", "jobs_done", "jobs_failed", "jobs_retried", "jobs_running", "jobs_waiting", "pid", "plans", "plans_written", "residents", "workers"]
     BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
     CLIENTS_FIELD_NUMBER: _ClassVar[int]
     EPOCH_FIELD_NUMBER: _ClassVar[int]
@@ -411,6 +411,7 @@ class Status(_message.Message):
     JOBS_WAITING_FIELD_NUMBER: _ClassVar[int]
     PID_FIELD_NUMBER: _ClassVar[int]
     PLANS_FIELD_NUMBER: _ClassVar[int]
+    PLANS_WRITTEN_FIELD_NUMBER: _ClassVar[int]
     RESIDENTS_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     bytes_to_workers: int
@@ -423,9 +424,10 @@ class Status(_message.Message):
     jobs_waiting: int
     pid: int
     plans: int
+    plans_written: int
     residents: int
     workers: _containers.RepeatedCompositeFieldContainer[WorkerStatus]
-    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ..., jobs_retried: _Optional[int] = ...) -> None: ...
+    def __init__(self, workers: _Optional[_Iterable[_Union[WorkerStatus, _Mapping]]] = ..., epoch: _Optional[int] = ..., clients: _Optional[int] = ..., residents: _Optional[int] = ..., jobs_waiting: _Optional[int] = ..., jobs_running: _Optional[int] = ..., jobs_done: _Optional[int] = ..., jobs_failed: _Optional[int] = ..., plans: _Optional[int] = ..., bytes_to_workers: _Optional[int] = ..., pid: _Optional[int] = ..., jobs_retried: _Optional[int] = ..., plans_written: _Optional[int] = ...) -> None: ...
 
 class Tensor(_message.Message):
     __slots__ = ["bytes_on_workers", "data", "dtype", "durable", "id", "lost", "name", "quantization", "shape"]
