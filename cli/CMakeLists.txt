@@ -1,5 +1,6 @@
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
 
 file(GLOB sources CONFIGURE_DEPENDS *.c)
 add_executable(plait ${sources})
-target_link_libraries(plait PRIVATE plait_coordinator plait_worker plait_client PkgConfig::JANSSON)
+target_link_libraries(plait PRIVATE plait_coordinator plait_worker plait_client PkgConfig::JANSSON PkgConfig::MICROHTTPD)

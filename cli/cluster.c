@@ -1,6 +1,7 @@
 #include "cli/cluster.h"
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <unistd.h>
@@ -33,7 +34,7 @@ bool cluster_options_read(const Arguments *arguments, Launcher *launcher, Cluste
                                 .launcher = launcher};
     if (!worker_setup_read(arguments, &options->worker, error))
         return false;
-    if (options->workers < 0)
+    if (options->workers < 0 || (launcher && !arguments_has_typed(arguments, "workers")))
         options->workers =
             launcher ? launcher->world.size : device_list_workers(options->worker.options.device);
     if (launcher && options->workers != launcher->world.size)
@@ -49,12 +50,40 @@ bool cluster_options_read(const Arguments *arguments, Launcher *launcher, Cluste
 
 typedef struct {
     const ClusterOptions *options;
-    Coordinator *coordinator;
+    Coordinator *_Atomic coordinator;
     ClusterUse use;
     void *context;
     ExitStatus status;
-    bool was_ready;
+    atomic_bool was_ready;
+    HttpServer http;
 } Host;
+
+// A coordinator that is still reading its state folder is well, however long that takes.
+static const char *find_fault(void *context) {
+    const Host *host = context;
+    return host->coordinator && coordinator_is_stuck(host->coordinator) ? "the coordinator is stuck" : NULL;
+}
+
+// It needs no workers but its own: behind a Kubernetes Service, the others could not reach it before it is
+// ready.
+static const char *find_hindrance(void *context, int workers) {
+    const Host *host = context;
+    if (stop_wait(0))
+        return "the coordinator is stopping";
+    if (!host->was_ready)
+        return "the coordinator is starting";
+    return coordinator_team_size(host->coordinator) < workers ? "the team has fewer workers" : NULL;
+}
+
+static bool write_metrics(void *context, FILE *out) {
+    const Host *host = context;
+    return !host->coordinator || coordinator_write_metrics(host->coordinator, out);
+}
+
+static void end_coordinator(Host *host) {
+    http_stop(&host->http);
+    coordinator_stop(host->coordinator);
+}
 
 static void *use_when_ready(void *argument) {
     Host *host = argument;
@@ -65,7 +94,7 @@ static void *use_when_ready(void *argument) {
     stop_request();
     // Rank 0's main thread is a worker, and only the coordinator's end makes it return.
     if (host->options->launcher)
-        coordinator_stop(host->coordinator);
+        end_coordinator(host);
     return NULL;
 }
 
@@ -96,8 +125,12 @@ ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *con
     Host host = {.options = options, .use = use, .context = context, .status = if_stopped};
     uint8_t token[WORKER_TOKEN_BYTES];
     Error error;
-    if (!stop_catch_signals(&error) || !start_coordinator(&host, token, &error))
+    host.http.subject = (HttpSubject){find_fault, find_hindrance, write_metrics, &host};
+    if (!stop_catch_signals(&error) || !http_start(&host.http, &options->http, 0, &error) ||
+        !start_coordinator(&host, token, &error)) {
+        end_coordinator(&host);
         return command_fail(&error);
+    }
     ShortText address;
     snprintf(address.chars, sizeof address.chars, "%s", coordinator_worker_address(host.coordinator));
     WorkerSetup worker = options->worker;
@@ -106,7 +139,7 @@ ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *con
 
     pthread_t thread;
     if (pthread_create(&thread, NULL, use_when_ready, &host) != 0) {
-        coordinator_stop(host.coordinator);
+        end_coordinator(&host);
         error_set(&error, ERROR_UNAVAILABLE, "cannot start a thread");
         return command_fail(&error);
     }
@@ -123,7 +156,7 @@ ExitStatus cluster_host(const ClusterOptions *options, ClusterUse use, void *con
         // Ranks that have not joined would not hear of the end, and would complain that nobody answers.
         if (coordinator_ready_workers(host.coordinator) < options->workers)
             ranks_end(&ranks, 0);
-        coordinator_stop(host.coordinator);
+        end_coordinator(&host);
         ranks_end(&ranks, orderly_end_seconds);
     }
     return has_failed ? STATUS_FAILED : host.status;

@@ -3,18 +3,20 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/http.h"
 #include "coordinator/coordinator.h"
 
 // --workers.
 extern const Option cluster_options[];
 
-// The first option given of those that describe a cluster's workers, or NULL.
+// The first option typed of those that describe a cluster's workers, or NULL.
 const Option *cluster_option_given(const Arguments *arguments);
 
 typedef struct {
     CoordinatorOptions coordinator; // but for the workers' address and token
     WorkerSetup worker;             // likewise
     int workers;
+    HttpAddress http;
     Launcher *launcher; // or NULL
 } ClusterOptions;
 

@@ -14,7 +14,7 @@ const Option listing_options[] = {{"json", OPTION_FLAG, NULL, "print JSON instea
 
 const Option connect_options[] = {
     {"connect", OPTION_TEXT, "ADDRESS", "the coordinator, such as tcp://host:7440; or set PLAIT_ADDRESS"},
-    {"key", OPTION_TEXT, "FILE", "a key from 'plait keygen', if the coordinator has keys; or set PLAIT_KEY"},
+    {"key", OPTION_TEXT, "FILE", "a key from 'plait keygen', if the coordinator has keys"},
     {0},
 };
 
@@ -29,8 +29,7 @@ const char *command_address(const Arguments *arguments) {
 }
 
 const char *command_key_path(const Arguments *arguments) {
-    const char *variable = getenv("PLAIT_KEY");
-    return arguments_text(arguments, "key", variable && *variable ? variable : NULL);
+    return arguments_text(arguments, "key", NULL);
 }
 
 void command_allow_list(const Arguments *arguments, const char *key_path, char path[PATH_MAX]) {

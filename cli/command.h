@@ -19,7 +19,7 @@ typedef struct Command {
     const char *usage;    // what follows the name
     const char *details;  // optional
     const char *examples; // indented lines
-    const Option *tables[5];
+    const Option *tables[6];
     int least_operands;
     int most_operands;
     OperandHook first_operand;   // optional

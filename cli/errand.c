@@ -12,14 +12,14 @@ static bool choose_cluster(Errand *errand, const char **address, Error *error) {
     *address = private_option || has_ranks ? NULL : command_named_address(arguments);
     if (*address)
         return true;
-    if (arguments_find(arguments, "connect") && private_option)
+    if (arguments_has_typed(arguments, "connect") && private_option)
         return FAIL(error, ERROR_INVALID,
                     "--%s cannot apply with --connect: that coordinator has its own workers",
                     private_option->name);
-    if (arguments_find(arguments, "connect"))
+    if (arguments_has_typed(arguments, "connect"))
         return FAIL(error, ERROR_INVALID,
                     "--connect cannot apply under a launcher: its ranks are the workers");
-    if (arguments_find(arguments, "key"))
+    if (arguments_has_typed(arguments, "key"))
         return FAIL(error, ERROR_INVALID, "--key needs --connect: a private cluster has no keys");
     if (arguments_find(arguments, "keep") && !errand->is_explained)
         return FAIL(error, ERROR_INVALID, "--keep needs --connect: a private cluster ends with this command");

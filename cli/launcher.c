@@ -12,7 +12,8 @@
 static const double follower_grace_seconds = 3;
 
 enum {
-    LIST_SIZE = 1024
+    LIST_SIZE = 1024,
+    WORD_SIZE = 16,
 };
 
 typedef struct {
@@ -25,6 +26,8 @@ typedef struct {
     int threads;
     int64_t memory;
     double patience;
+    char log_level[WORD_SIZE];
+    char log_format[WORD_SIZE];
 } Summons;
 
 static bool is_on_one_host(const Launcher *launcher) {
@@ -37,7 +40,8 @@ const char *launcher_worker_listen(const Launcher *launcher) {
 
 static bool obey(const World *world, const Summons *summons, Error *error) {
     ShortText address;
-    if (!reach_choose(&summons->addresses, summons->port, &address, error))
+    if (!log_configure(summons->log_level, summons->log_format, error) ||
+        !reach_choose(&summons->addresses, summons->port, &address, error))
         return false;
     WorkerOptions options = {.address = address.chars,
                              .token = summons->token,
@@ -56,6 +60,8 @@ bool launcher_work(Launcher *launcher, const WorkerSetup *setup, Error *error) {
                        .memory = options->memory,
                        .patience = options->patience};
     memcpy(summons.token, options->token, sizeof summons.token);
+    snprintf(summons.log_level, WORD_SIZE, "%s", log_level_name());
+    snprintf(summons.log_format, WORD_SIZE, "%s", log_format_name());
     if (snprintf(summons.device, LIST_SIZE, "%s", options->device) >= LIST_SIZE ||
         snprintf(summons.speeds, LIST_SIZE, "%s", setup->speeds) >= LIST_SIZE)
         return FAIL(error, ERROR_INVALID, "the list of devices or of speeds is too long");

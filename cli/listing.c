@@ -102,11 +102,19 @@ json_t *json_from_message(const ProtobufCMessage *message) {
     return object;
 }
 
-bool json_print_take(json_t *value, Error *error) {
+static bool print_take(json_t *value, size_t indent, Error *error) {
     if (!value)
         return FAIL_NO_MEMORY(error);
-    json_dumpf(value, stdout, JSON_INDENT(2) | JSON_REAL_PRECISION(6));
+    json_dumpf(value, stdout, JSON_INDENT(indent) | JSON_REAL_PRECISION(6));
     putchar('\n');
     json_decref(value);
     return true;
+}
+
+bool json_print_take(json_t *value, Error *error) {
+    return print_take(value, 2, error);
+}
+
+bool json_print_line_take(json_t *value, Error *error) {
+    return print_take(value, 0, error);
 }

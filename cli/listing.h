@@ -21,3 +21,6 @@ json_t *json_from_message(const ProtobufCMessage *message);
 
 // Prints the value and releases it. NULL counts as running out of memory.
 MUST_CHECK bool json_print_take(json_t *value, Error *error);
+
+// Likewise, on one line.
+MUST_CHECK bool json_print_line_take(json_t *value, Error *error);

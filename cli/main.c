@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/spelling.h"
 #include "core/host.h"
+#include "core/log.h"
 #include "core/numbers.h"
 
 static const Command *const commands[] = {
@@ -13,6 +14,12 @@ static const Command *const commands[] = {
     &keygen_command,  &quantize_command, &tune_command,  &bench_command};
 
 static const Option help_options[] = {{"help", OPTION_FLAG, NULL, "show this help", 'h'}, {0}};
+
+static const Option log_options[] = {
+    {"log", OPTION_TEXT, "LEVEL", "the least that is logged: debug, info, warning (the default) or error"},
+    {"log-format", OPTION_TEXT, "FORMAT", "text (the default) or json"},
+    {0},
+};
 
 static void print_overview(FILE *stream) {
     fputs("plait shards tensor jobs across workers.\n\nusage: plait COMMAND [options]\n\ncommands:\n",
@@ -39,6 +46,7 @@ static void print_help(const Command *command, const Arguments *arguments) {
         command->print_details();
     puts("\noptions:");
     arguments_print_options(arguments);
+    puts("\nEach of these can also be set by a variable: PLAIT_LOG_FORMAT for --log-format.");
     printf("\nexamples:\n%s", command->examples);
 }
 
@@ -66,10 +74,24 @@ static bool check_usage(const Command *command, const Arguments *arguments, Erro
     return true;
 }
 
+// An op's attributes have no variables: they say what is computed, as its operands do.
+static bool apply_variables(const Command *command, Arguments *arguments, Error *error) {
+    if (!arguments_read_variables(arguments, log_options, error) ||
+        !log_configure(arguments_text(arguments, "log", NULL), arguments_text(arguments, "log-format", NULL),
+                       error))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(command->tables); i++) {
+        if (command->tables[i] && !arguments_read_variables(arguments, command->tables[i], error))
+            return false;
+    }
+    return true;
+}
+
 static ExitStatus parse_and_run(const Command *command, char *const *words, bool wants_help,
                                 Launcher *launcher) {
     Arguments arguments = {0};
     arguments_add_table(&arguments, help_options);
+    arguments_add_table(&arguments, log_options);
     for (size_t i = COUNT_OF(command->tables); i-- > 0;) {
         if (command->tables[i])
             arguments_add_table(&arguments, command->tables[i]);
@@ -79,7 +101,8 @@ static ExitStatus parse_and_run(const Command *command, char *const *words, bool
     bool parsed = arguments_parse(&arguments, words, command->first_operand, &error);
     if (parsed && (wants_help || arguments_find(&arguments, "help")))
         print_help(command, &arguments);
-    else if (parsed && check_usage(command, &arguments, &error))
+    else if (parsed && apply_variables(command, &arguments, &error) &&
+             check_usage(command, &arguments, &error))
         status = command->run(&arguments, launcher);
     else
         status = command_misuse(&error);

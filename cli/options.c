@@ -6,8 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "cli/spelling.h"
+#include "core/numbers.h"
 #include "core/text.h"
 
 static const double longest_seconds = 1e9;
@@ -108,7 +110,7 @@ static bool looks_like_option(const char *word) {
 static int parse_option(Arguments *arguments, char *const *words, Error *error) {
     const char *word = words[0];
     size_t length = strcspn(word, "=");
-    GivenOption given = {find_option(arguments, word, length, error)};
+    GivenOption given = {find_option(arguments, word, length, error), .is_typed = true};
     if (!given.option)
         return 0;
     if (word[1] != '-')
@@ -146,6 +148,41 @@ bool arguments_parse(Arguments *arguments, char *const *words, OperandHook hook,
     return !arguments->arena.failed || FAIL_NO_MEMORY(error);
 }
 
+static ShortText variable_name(const Option *option) {
+    ShortText name;
+    snprintf(name.chars, sizeof name.chars, "PLAIT_%s", option->name);
+    for (char *letter = name.chars; *letter; letter++)
+        *letter = (char)(*letter == '-' ? '_' : toupper((unsigned char)*letter));
+    return name;
+}
+
+static bool read_switch(const char *text, bool *is_on, Error *error) {
+    static const char *const words[] = {"0", "1", "false", "true", "no", "yes", "off", "on"};
+    for (size_t i = 0; i < COUNT_OF(words); i++) {
+        *is_on = i % 2 == 1;
+        if (strcasecmp(text, words[i]) == 0)
+            return true;
+    }
+    return FAIL(error, ERROR_INVALID, "it takes 1 or 0, true or false, not '%s'", text);
+}
+
+bool arguments_read_variables(Arguments *arguments, const Option *table, Error *error) {
+    for (const Option *option = table; option->name; option++) {
+        ShortText name = variable_name(option);
+        const char *text = getenv(name.chars);
+        if (!text || !*text || arguments_find(arguments, option->name))
+            continue;
+        bool is_flag = option->type == OPTION_FLAG;
+        GivenOption given = {option, is_flag ? NULL : text};
+        bool is_on = true;
+        if (!(is_flag ? read_switch(text, &is_on, error) : check_value(arguments, &given, error)))
+            return FAIL_IN(error, "%s", name.chars);
+        if (is_on)
+            LIST_APPEND(&arguments->arena, &arguments->given, given);
+    }
+    return !arguments->arena.failed || FAIL_NO_MEMORY(error);
+}
+
 const GivenOption *arguments_find(const Arguments *arguments, const char *name) {
     for (int i = 0; i < arguments->given.count; i++) {
         if (strcmp(arguments->given.items[i].option->name, name) == 0)
@@ -154,9 +191,14 @@ const GivenOption *arguments_find(const Arguments *arguments, const char *name) 
     return NULL;
 }
 
+bool arguments_has_typed(const Arguments *arguments, const char *name) {
+    const GivenOption *given = arguments_find(arguments, name);
+    return given && given->is_typed;
+}
+
 const Option *arguments_any_of(const Arguments *arguments, const Option *table) {
     for (; table->name; table++) {
-        if (arguments_find(arguments, table->name))
+        if (arguments_has_typed(arguments, table->name))
             return table;
     }
     return NULL;

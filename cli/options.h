@@ -29,10 +29,11 @@ typedef struct {
     const char *text; // NULL if it has no value
     int64_t number;   // of a count or a size
     double seconds;
+    bool is_typed; // else a variable gave it
 } GivenOption;
 
 enum {
-    OPTION_TABLE_LIMIT = 8
+    OPTION_TABLE_LIMIT = 12
 };
 
 typedef struct Arguments Arguments;
@@ -53,10 +54,17 @@ void arguments_add_table(Arguments *arguments, const Option *table);
 // Options and operands may come in any order, and "--" ends the options. `hook` may be NULL.
 MUST_CHECK bool arguments_parse(Arguments *arguments, char *const *words, OperandHook hook, Error *error);
 
+// Gives each option of the table that was not typed the value of its variable, unless that is empty:
+// PLAIT_MAX_OPS for --max-ops.
+MUST_CHECK bool arguments_read_variables(Arguments *arguments, const Option *table, Error *error);
+
 // NULL if the option was not given.
 const GivenOption *arguments_find(const Arguments *arguments, const char *name);
 
-// The first option given of those in a table, or NULL.
+// For checks that an option cannot apply: a variable is set for many commands, and is then passed over.
+bool arguments_has_typed(const Arguments *arguments, const char *name);
+
+// The first option typed of those in a table, or NULL.
 const Option *arguments_any_of(const Arguments *arguments, const Option *table);
 
 // Of an option that may be given several times.

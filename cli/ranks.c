@@ -16,6 +16,7 @@
 
 #include "core/arena.h"
 #include "core/clock.h"
+#include "core/log.h"
 #include "core/module.h"
 #include "core/numbers.h"
 
@@ -67,10 +68,9 @@ static void add_variable(Launch *launch, const char *variable) {
 }
 
 static void add_mpirun(Launch *launch, const Ranks *ranks) {
-    const char *log_level = getenv("PLAIT_LOG");
     add_word(launch, "mpirun");
     // Else a page about mpirun follows a worker's one line. Open MPI 5 refuses the option --quiet.
-    if (!log_level || strcmp(log_level, "debug") != 0)
+    if (!log_shows(LOG_DEBUG))
         add_variable(launch, "OMPI_MCA_orte_execute_quiet=1");
     static const char *const words[] = {"--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n"};
     for (size_t i = 0; i < COUNT_OF(words); i++)
@@ -88,6 +88,9 @@ static void compose(Launch *launch, const Ranks *ranks) {
     for (size_t i = 0; i < WORKER_TOKEN_BYTES; i++)
         snprintf(token + 2 * i, 3, "%02x", options->token[i]);
     add_variable(launch, format(launch, TOKEN_VARIABLE "=%s", token));
+    add_variable(launch, format(launch, "PLAIT_LOG=%s", log_level_name()));
+    add_variable(launch, format(launch, "PLAIT_LOG_FORMAT=%s", log_format_name()));
+    add_variable(launch, "PLAIT_HTTP="); // that port is this process's
     for (char **variable = environ; *variable; variable++)
         add_variable(launch, *variable);
     if (ranks->count > 1)

@@ -7,7 +7,7 @@
 
 static const Option options[] = {
     {"listen", OPTION_TEXT, "ADDRESS", "by default " DEFAULT_ADDRESS "; port 0 picks a free one"},
-    {"key", OPTION_TEXT, "FILE", "the coordinator's key, from 'plait keygen'; or set PLAIT_KEY"},
+    {"key", OPTION_TEXT, "FILE", "the coordinator's key, from 'plait keygen'"},
     {"allow", OPTION_TEXT, "FILE", "the keys that may connect; by default the key's path with .allow added"},
     {"insecure", OPTION_FLAG, NULL, "allow an address that other machines can reach, without keys"},
     {"state", OPTION_TEXT, "DIR", "where named tensors outlive the coordinator; by default they do not"},
@@ -53,7 +53,7 @@ static bool read_options(const Arguments *arguments, CoordinatorOptions *coordin
     coordinator->state = arguments_text(arguments, "state", NULL);
     if (coordinator->insecure && command_key_path(arguments))
         return FAIL(error, ERROR_INVALID, "--insecure cannot go with a key, which is always checked");
-    if (arguments_find(arguments, "allow") && !command_key_path(arguments))
+    if (arguments_has_typed(arguments, "allow") && !command_key_path(arguments))
         return FAIL(error, ERROR_INVALID, "--allow needs --key");
     return read_settings(arguments, &coordinator->settings, error);
 }
@@ -70,7 +70,8 @@ static ExitStatus serve(const Arguments *arguments, Launcher *launcher) {
     ClusterOptions cluster;
     Error error;
     if (!cluster_options_read(arguments, launcher, &cluster, &error) ||
-        !read_options(arguments, &cluster.coordinator, &error))
+        !read_options(arguments, &cluster.coordinator, &error) ||
+        !http_address_read(arguments, &cluster.http, &error))
         return command_misuse(&error);
     const char *key_path = command_key_path(arguments);
     Key key;
@@ -99,7 +100,7 @@ const Command serve_command = {
                 "  mpirun -n 4 --bind-to none plait serve\n"
                 "  plait serve --workers 0 --listen tcp://0.0.0.0:7440 --key coordinator.key --state "
                 "/var/lib/plait\n",
-    .tables = {options, cluster_options, worker_options, setting_options},
+    .tables = {options, http_options, cluster_options, worker_options, setting_options},
     .spans_ranks = true,
     .run = serve,
 };

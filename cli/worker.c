@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/http.h"
 #include "cli/ranks.h"
 #include "cli/stop.h"
 
@@ -50,13 +51,29 @@ static bool stand_alone(const Arguments *arguments, Key *key, WorkerOptions *wor
     return worker->leave != NULL;
 }
 
+static const char *find_hindrance(void *context, int workers) {
+    (void)workers;
+    const WorkerOptions *worker = context;
+    if (worker->leave && wakeup_wait(worker->leave, 0))
+        return "the worker is leaving";
+    return worker->figures->is_in_team ? NULL : "the worker is not in a team";
+}
+
+static bool write_metrics(void *context, FILE *out) {
+    const WorkerOptions *worker = context;
+    figures_write_metrics(out, worker->figures);
+    return true;
+}
+
 static ExitStatus work(const Arguments *arguments, Launcher *launcher) {
     (void)launcher;
     WorkerSetup worker;
     ShortText host;
+    HttpAddress http_address;
     Error error;
     const char *advertised = arguments_text(arguments, "advertise", NULL);
     if (!worker_setup_read(arguments, &worker, &error) ||
+        !http_address_read(arguments, &http_address, &error) ||
         (advertised && !read_advertised(advertised, &host, &worker.options, &error)))
         return command_misuse(&error);
     uint8_t token[WORKER_TOKEN_BYTES];
@@ -71,8 +88,13 @@ static ExitStatus work(const Arguments *arguments, Launcher *launcher) {
         (!worker.options.token && !stand_alone(arguments, &key, &worker.options, &error)) ||
         (owner != 0 && !stop_with_owner(owner, &error)) || !world_join(&world, &error))
         return command_fail(&error);
-    if (!worker_setup_run(&worker, &world, &error))
+    WorkerFigures figures = {0};
+    worker.options.figures = &figures;
+    HttpServer http = {{NULL, find_hindrance, write_metrics, &worker.options}};
+    if (!http_start(&http, &http_address, world.local_rank, &error) ||
+        !worker_setup_run(&worker, &world, &error))
         launcher_abandon(&world, &error);
+    http_stop(&http);
     world_leave();
     return STATUS_DONE;
 }
@@ -84,6 +106,6 @@ const Command worker_command = {
     .details = "All of a coordinator's workers form one team. SIGTERM lets running jobs end first.\n",
     .examples = "  plait worker --connect tcp://host:7440 --device cuda:0\n"
                 "  mpirun -n 8 --bind-to none plait worker --connect tcp://host:7440\n",
-    .tables = {connect_options, worker_options, options},
+    .tables = {connect_options, worker_options, options, http_options},
     .run = work,
 };

@@ -39,12 +39,14 @@ struct Job {
     Client *client;
     Job *previous;
     Job *next;
-    JobState state;
     Arena arena;
     Origin origin;
     int64_t queued_bytes;
     double allowed_seconds; // by its deadline; 0 if it has none
     double deadline;
+    uint64_t id; // in logs; 0 for a deletion
+    double arrived;
+    JobState state;
     bool was_answered; // it only waits for its workers to stop
 
     Function *function;

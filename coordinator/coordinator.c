@@ -10,6 +10,7 @@
 #include <time.h>
 
 #include "coordinator/ending.h"
+#include "coordinator/metrics.h"
 #include "coordinator/requests.h"
 #include "coordinator/workers.h"
 #include "core/clock.h"
@@ -25,6 +26,8 @@ enum {
     MESSAGES_PER_TURN = 64
 };
 
+static const double stuck_seconds = 30;
+
 struct Coordinator {
     void *context;
     Gate *gate; // NULL without keys
@@ -36,7 +39,12 @@ struct Coordinator {
     Table clients; // by route
     uint64_t last_client;
 
+    pthread_mutex_t lock; // of the above; its thread holds it except while it waits
+    pthread_mutex_t
+        turnstile; // held while waiting for the lock, so that a busy loop cannot keep a reader out
     atomic_int ready_workers;
+    atomic_int team_size;
+    _Atomic double last_turn;
     Wakeup stop;
     pthread_t thread;
 };
@@ -145,6 +153,20 @@ static long milliseconds_to_wait(const Scheduler *scheduler, double last_check) 
     return (long)ceil(fmax(until - clock_seconds(), 0) * 1000);
 }
 
+static void lock(Coordinator *coordinator) {
+    pthread_mutex_lock(&coordinator->turnstile);
+    pthread_mutex_lock(&coordinator->lock);
+    pthread_mutex_unlock(&coordinator->turnstile);
+}
+
+static void publish_progress(Coordinator *coordinator) {
+    const Membership *membership = &coordinator->membership;
+    atomic_store(&coordinator->team_size, membership_count_serving(membership, NULL));
+    atomic_store(&coordinator->ready_workers,
+                 membership_count_serving(membership, &coordinator->listeners[FOR_WORKERS]));
+    atomic_store(&coordinator->last_turn, clock_seconds());
+}
+
 static void serve(Coordinator *coordinator) {
     Scheduler *scheduler = &coordinator->scheduler;
     int listeners = coordinator->listeners[FOR_WORKERS].socket ? 2 : 1;
@@ -159,6 +181,7 @@ static void serve(Coordinator *coordinator) {
     double last_check = clock_seconds();
     while (!items[0].revents) {
         zmq_poll(items, saved + (scheduler->saver != NULL), milliseconds_to_wait(scheduler, last_check));
+        lock(coordinator);
         if (items[saved].revents)
             jobs_finish_saved(scheduler);
         for (int i = 0; i < listeners; i++) {
@@ -171,9 +194,8 @@ static void serve(Coordinator *coordinator) {
         scheduler_enforce_deadlines(scheduler);
         areas_trim(&coordinator->store.spool.areas);
         scheduler_dispatch(scheduler);
-        atomic_store(
-            &coordinator->ready_workers,
-            membership_count_serving(&coordinator->membership, &coordinator->listeners[FOR_WORKERS]));
+        publish_progress(coordinator);
+        pthread_mutex_unlock(&coordinator->lock);
     }
 }
 
@@ -210,6 +232,8 @@ static void coordinator_destroy(Coordinator *coordinator) {
     table_release(&coordinator->clients);
     wire_end_context(coordinator->context);
     wakeup_close(&coordinator->stop);
+    pthread_mutex_destroy(&coordinator->lock);
+    pthread_mutex_destroy(&coordinator->turnstile);
     free(coordinator);
 }
 
@@ -276,7 +300,10 @@ Coordinator *coordinator_start(const CoordinatorOptions *options, Error *error) 
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
+    pthread_mutex_init(&coordinator->lock, NULL);
+    pthread_mutex_init(&coordinator->turnstile, NULL);
     if (open_all(coordinator, options, error)) {
+        publish_progress(coordinator);
         if (pthread_create(&coordinator->thread, NULL, coordinator_main, coordinator) == 0)
             return coordinator;
         error_set(error, ERROR_UNAVAILABLE, "cannot start a thread");
@@ -295,6 +322,21 @@ const char *coordinator_worker_address(const Coordinator *coordinator) {
 
 int coordinator_ready_workers(const Coordinator *coordinator) {
     return atomic_load(&coordinator->ready_workers);
+}
+
+int coordinator_team_size(const Coordinator *coordinator) {
+    return atomic_load(&coordinator->team_size);
+}
+
+bool coordinator_is_stuck(const Coordinator *coordinator) {
+    return clock_seconds() - atomic_load(&coordinator->last_turn) > stuck_seconds;
+}
+
+bool coordinator_write_metrics(Coordinator *coordinator, FILE *out) {
+    lock(coordinator);
+    bool is_written = metrics_write_cluster(out, &coordinator->scheduler, coordinator->clients.count);
+    pthread_mutex_unlock(&coordinator->lock);
+    return is_written;
 }
 
 void coordinator_stop(Coordinator *coordinator) {

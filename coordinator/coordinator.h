@@ -3,6 +3,7 @@
 #pragma once
 
 #include <stdint.h>
+#include <stdio.h>
 
 #include "coordinator/settings.h"
 #include "proto/keys.h"
@@ -35,6 +36,15 @@ const char *coordinator_worker_address(const Coordinator *coordinator);
 
 // How many of the workers that came through `worker_listen` are in the team, and have been ready for jobs.
 int coordinator_ready_workers(const Coordinator *coordinator);
+
+// Likewise, but of all workers.
+int coordinator_team_size(const Coordinator *coordinator);
+
+// Whether its thread has been at one thing for longer than its workers wait for it.
+bool coordinator_is_stuck(const Coordinator *coordinator);
+
+// In Prometheus's text format, once its thread is between two messages. False if memory runs out.
+MUST_CHECK bool coordinator_write_metrics(Coordinator *coordinator, FILE *out);
 
 // Ends the jobs under way, tells the workers to end, and frees everything. With a state folder, clients and
 // workers are left to find its successor instead. Null-safe.

@@ -33,7 +33,8 @@ void job_fail(Scheduler *scheduler, Job *job, const Error *reason) {
         execution_cancel(job->execution, reason);
         return;
     }
-    scheduler->jobs_failed += job->function && job->state != JOB_DELIVERING;
+    if (job->id > 0 && job->state != JOB_DELIVERING)
+        totals_add_failure(&scheduler->totals, job, reason);
     if (!job->was_answered)
         client_reply_error(job->client, job->request, reason);
     scheduler_notice(scheduler, job->client);
@@ -75,8 +76,7 @@ static void take_effect(Scheduler *scheduler, Job *job) {
         commit_apply(&outcome->commit);
         result_refresh(job, &outcome->commit, outcome->reply.result);
         delivery_offer(job, &scheduler->store->spool, outcome->reply.result);
-        scheduler->bytes_to_workers += (uint64_t)job->execution->plan->bytes_to_workers;
-        scheduler->jobs_done++;
+        totals_add_success(&scheduler->totals, job, outcome->reply.result->report);
     }
     client_reply(job->client, job->request, &outcome->reply, NULL);
     if (outcome->receipt)
@@ -164,9 +164,8 @@ static void finish_failed(Scheduler *scheduler, Job *job) {
     }
     bool tries_again = may_try_again(scheduler, job, &error);
     end_attempt(scheduler, job, false);
-    scheduler->jobs_retried += tries_again;
     if (tries_again)
-        log_line(LOG_INFO, "a job will run again: %s", error.message);
+        totals_add_retry(&scheduler->totals, job, &error);
     else
         job_fail(scheduler, job, &error);
 }
@@ -202,7 +201,7 @@ void jobs_finish_saved(Scheduler *scheduler) {
             continue;
         }
         Error error = save->failure;
-        log_line(LOG_WARNING, "%s", error.message);
+        log_job(LOG_WARNING, job->id, "%s", error.message);
         end_attempt(scheduler, job, false);
         job_fail(scheduler, job, &error);
     }

@@ -72,10 +72,10 @@ static void send_inputs(Execution *execution, int rank) {
     }
 }
 
-static bool make_downloads(Execution *execution, Spool *spool, bool changes_store, Error *error) {
+static bool make_downloads(Execution *execution, Spool *spool, Error *error) {
     for (int i = 0; i < execution->plan->downloads.count; i++) {
         const Download *download = &execution->plan->downloads.items[i];
-        if (download->input < 0 && !changes_store &&
+        if (download->input < 0 && !execution->brief.changes_store &&
             contents_create_in_area(&execution->downloads[i], spool, &download->type))
             continue;
         if (download->input >= 0
@@ -101,8 +101,9 @@ static Plait__Execute **make_orders(Execution *execution, Area *area, Arena *are
             continue;
         Plait__Execute *order = orders[rank];
         order->job = execution->id;
+        order->job_id = execution->brief.job_id;
         order->program_index = execution->cached->index;
-        order->profile = execution->is_profiled;
+        order->profile = execution->brief.is_profiled;
         order->first_buffer = member->next_buffer;
         if (member->programs[order->program_index] != execution->cached->serial)
             order->program = program_encode(arena, &plan->programs[rank]);
@@ -128,6 +129,7 @@ static void start_share(Execution *execution, int rank, Plait__Execute *order) {
                      .is_placed = share->is_placed,
                      .resident_bytes = member->held_bytes};
     member->execution = execution;
+    member->jobs++;
     member->next_buffer += (uint64_t)execution->plan->programs[rank].slots.count;
     member->programs[order->program_index] = execution->cached->serial;
     execution->running++;
@@ -137,13 +139,13 @@ static void start_share(Execution *execution, int rank, Plait__Execute *order) {
     member_send(member, &message, NULL);
 }
 
-static bool start(Execution *execution, Member *stand_in, Spool *spool, bool changes_store, Error *error) {
+static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *error) {
     const Plan *plan = execution->plan;
     execution->downloads = ARENA_NEW(&execution->arena, Contents, plan->downloads.count);
     execution->shares = ARENA_NEW(&execution->arena, Share, plan->worker_count);
     if (execution->arena.failed)
         return FAIL_NO_MEMORY(error);
-    if (!make_downloads(execution, spool, changes_store, error))
+    if (!make_downloads(execution, spool, error))
         return false;
     for (int rank = 0; rank < plan->worker_count; rank++) {
         if (plan->programs[rank].steps.count > 0)
@@ -162,8 +164,7 @@ static bool start(Execution *execution, Member *stand_in, Spool *spool, bool cha
 }
 
 Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                Contents *const *inputs, Spool *spool, bool changes_store, bool is_profiled,
-                                Error *error) {
+                                Contents *const *inputs, Spool *spool, const Brief *brief, Error *error) {
     Execution *execution = malloc(sizeof *execution);
     if (!execution) {
         cached_plan_release(cached);
@@ -175,10 +176,10 @@ Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Mem
                              .plan = cached->plan,
                              .team = team,
                              .inputs = inputs,
-                             .is_profiled = is_profiled,
+                             .brief = *brief,
                              .failed_node = -1,
                              .started = clock_seconds()};
-    if (start(execution, stand_in, spool, changes_store, error))
+    if (start(execution, stand_in, spool, error))
         return execution;
     execution_destroy(execution, true); // no worker has kept anything
     return NULL;
@@ -202,6 +203,7 @@ static void close_share(Execution *execution, Share *share) {
     share->is_running = false;
     share->window = 0;
     share->member->execution = NULL;
+    share->member->busy_seconds += clock_seconds() - execution->started;
     execution->running--;
 }
 
@@ -231,7 +233,8 @@ static bool end_share(Execution *execution, int rank, const Plait__Finished *fin
     Share *share = &execution->shares[rank];
     if (finished->job != execution->id || (!finished->error && current_shipment(execution, rank, STEP_SEND)))
         return FAIL(error, ERROR_INVALID, "it finished a job without sending its results");
-    if (execution->is_profiled && !finished->error && !take_times(execution, rank, finished->times, error))
+    if (execution->brief.is_profiled && !finished->error &&
+        !take_times(execution, rank, finished->times, error))
         return false;
     close_share(execution, share);
     if (finished->team_broke) {

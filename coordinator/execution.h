@@ -23,6 +23,13 @@ typedef struct {
     const Plait__StepTimes *times; // once it has succeeded, if the job is profiled
 } Share;
 
+// What its job asks of an execution, beside the plan.
+typedef struct {
+    uint64_t job_id;
+    bool changes_store;
+    bool is_profiled;
+} Brief;
+
 struct Execution {
     uint64_t id;
     void *owner; // for whoever started it
@@ -35,7 +42,7 @@ struct Execution {
     Share *shares; // by rank in the plan
     Area *area;    // in which its workers have places; or NULL
     int running;
-    bool is_profiled;
+    Brief brief;
     bool is_cancelled;
     bool is_abandoned; // it lost a worker or a link, and might succeed if it ran again
     Error failure;
@@ -51,8 +58,8 @@ int plan_portable_rank(const Plan *plan);
 // Starts the plan on idle workers; a portable one runs on `stand_in`, unless that is NULL. Takes over the
 // reference to the plan, also if it fails.
 MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team *team, Member *stand_in,
-                                           Contents *const *inputs, Spool *spool, bool changes_store,
-                                           bool is_profiled, Error *error);
+                                           Contents *const *inputs, Spool *spool, const Brief *brief,
+                                           Error *error);
 
 // Handles a credit, a chunk or the end of a member's share. False if the worker has broken the protocol.
 MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,

@@ -165,6 +165,7 @@ bool membership_join(Membership *membership, uint64_t key, const Peer *peer, con
         return FAIL_NO_MEMORY(error);
     }
     member->launch = launch;
+    member->id = ++membership->last_member;
     launch->members[join->rank] = member;
     launch->mpi_is_spent |= join->mpi_is_spent;
     if (++launch->joined == launch->size) {

@@ -26,6 +26,10 @@ typedef struct {
     bool shares_memory;
     bool is_reserved; // by a job that waits for it, during one pass of the scheduler
 
+    uint64_t id;         // in status and metrics
+    uint64_t jobs;       // that it has started
+    double busy_seconds; // in those that have ended
+
     int rank;         // in the team, or in the next while that is being chosen; -1 for none
     bool owes_answer; // about the team that is forming
     int blame;        // for that team's failure
@@ -72,6 +76,7 @@ typedef struct {
     Table members; // by key; those that are not gone
     Launch *launches;
     Team team;
+    uint64_t last_member;
     bool must_regroup;
     bool avoids_nccl; // it failed for these members
 

@@ -11,6 +11,7 @@
 #include "coordinator/start.h"
 #include "coordinator/status.h"
 #include "coordinator/streams.h"
+#include "core/clock.h"
 #include "core/numbers.h"
 
 enum {
@@ -130,6 +131,8 @@ static bool handle_run(const Context *context, Error *error) {
     Job *job = job_create(context->client, context->id, error);
     if (!job)
         return false;
+    job->id = ++context->scheduler->last_job;
+    job->arrived = clock_seconds();
     if (!admit(context, job, error))
         refuse(context, job, error);
     else if (job->state == JOB_UPLOADING)

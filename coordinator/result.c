@@ -31,6 +31,7 @@ static Plait__Result *start_result(Job *job, const Plan *plan, Error *error) {
     }
     plait__result__init(result);
     plait__report__init(report);
+    report->job = job->id;
     result->report = report;
     result->n_outputs = function->job->n_outputs;
     result->outputs = wire_new_messages(&job->arena, &plait__tensor__descriptor, (int)result->n_outputs);

@@ -6,6 +6,7 @@
 #include "coordinator/execution.h"
 #include "coordinator/settings.h"
 #include "coordinator/state/saver.h"
+#include "coordinator/totals.h"
 
 // Zeroed at first, but for the first four fields.
 typedef struct {
@@ -22,10 +23,8 @@ typedef struct {
     int saves;
 
     uint64_t last_execution;
-    uint64_t jobs_done;
-    uint64_t jobs_failed;
-    uint64_t jobs_retried;
-    uint64_t bytes_to_workers;
+    uint64_t last_job;
+    Totals totals;
 } Scheduler;
 
 // Says that a job of the client has become ready.

@@ -9,6 +9,7 @@
 #include "coordinator/result.h"
 #include "coordinator/room.h"
 #include "core/clock.h"
+#include "core/log.h"
 
 typedef enum {
     JOB_STARTED,
@@ -108,9 +109,9 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
         cached_plan_release(cached);
         return has_room ? JOB_BLOCKED : JOB_FAILED;
     }
-    job->execution =
-        execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
-                             &scheduler->store->spool, job->changes_store, job->is_profiled, error);
+    Brief brief = {job->id, job->changes_store, job->is_profiled};
+    job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
+                                          &scheduler->store->spool, &brief, error);
     if (!job->execution)
         return JOB_FAILED;
     job->execution->owner = job;
@@ -121,6 +122,7 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
     job->client->space->promised_bytes += growth;
     scheduler->executions++;
     binding_lock(job);
+    log_job(LOG_DEBUG, job->id, "attempt %d starts; workers %d", job->attempts, job->execution->running);
     return JOB_STARTED;
 }
 

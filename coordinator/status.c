@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/clock.h"
 #include "core/numbers.h"
 
 static Plait__LinkSpeed *describe_link(Arena *arena, const LinkProfile *link) {
@@ -26,6 +27,10 @@ static void describe_member(Arena *arena, const Team *team, const Member *member
     status->team = team->epoch;
     status->rank = (uint32_t)member->rank;
     status->busy = member->execution != NULL;
+    status->id = member->id;
+    status->jobs = member->jobs;
+    status->busy_seconds =
+        member->busy_seconds + (member->execution ? clock_seconds() - member->execution->started : 0);
     if (team->stage != TEAM_READY)
         return;
     status->between_workers = team->size > 1 ? describe_link(arena, &team->between_workers) : NULL;
@@ -44,12 +49,14 @@ bool status_describe(const Scheduler *scheduler, Arena *arena, Plait__Status *st
     status->epoch = team->epoch;
     status->residents = scheduler->store->by_id.count;
     scheduler_count_jobs(scheduler, &status->jobs_waiting, &status->jobs_running);
-    status->jobs_done = scheduler->jobs_done;
-    status->jobs_failed = scheduler->jobs_failed;
-    status->jobs_retried = scheduler->jobs_retried;
+    const Totals *totals = &scheduler->totals;
+    status->jobs_done = totals->jobs_done;
+    for (size_t code = 0; code < COUNT_OF(totals->jobs_failed); code++)
+        status->jobs_failed += totals->jobs_failed[code];
+    status->jobs_retried = totals->jobs_retried;
     status->plans = scheduler->plans.searches;
     status->plans_written = scheduler->plans.drafts;
-    status->bytes_to_workers = scheduler->bytes_to_workers;
+    status->bytes_to_workers = totals->bytes[TRAFFIC_TO_WORKERS];
     status->pid = getpid();
     return !arena->failed;
 }

@@ -13,6 +13,7 @@ static void lose(Scheduler *scheduler, const Member *member, const char *cause, 
               member->rank >= 0 ? member->rank : (int)member->about->rank, (long long)member->about->pid,
               member->about->host, cause);
     log_line(LOG_WARNING, "%s", reason.message);
+    scheduler->totals.launches_lost++;
     scheduler_lose_launch(scheduler, member->launch, &reason, may_return);
 }
 

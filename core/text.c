@@ -42,6 +42,28 @@ void text_repair(char *text) {
     }
 }
 
+char *text_quote(const char *text, char *quoted, size_t size) {
+    size_t used = 0;
+    quoted[used++] = '"';
+    while (*text) {
+        size_t length = (size_t)character_length((const unsigned char *)text);
+        bool is_escaped = *text == '"' || *text == '\\';
+        if (used + is_escaped + (length ? length : 1) + sizeof "\"" > size)
+            break;
+        if (is_escaped)
+            quoted[used++] = '\\';
+        if (length == 0) {
+            quoted[used++] = '?';
+            text++;
+        }
+        for (size_t i = 0; i < length; i++)
+            quoted[used++] = *text++;
+    }
+    quoted[used++] = '"';
+    quoted[used] = '\0';
+    return quoted;
+}
+
 bool bytes_parse(const char *text, int64_t *bytes) {
     static const char units[] = "KMGT";
     char *end = NULL;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 // Short text returned by value, so that it can be formatted in place: printf("%s", bytes_text(n).chars).
@@ -14,6 +15,10 @@ bool text_is_clean(const char *text);
 
 // Replaces each byte that keeps the text from being clean with '?'.
 void text_repair(char *text);
+
+// Repairs the text and puts it in double quotes, as both JSON and Prometheus read them. What does not fit
+// `size`, which is at least 3, is left out. Returns `quoted`.
+char *text_quote(const char *text, char *quoted, size_t size);
 
 // Reads a positive size, perhaps with a unit: 512M, 1.5GiB. False if it is none, or more than 2^56.
 bool bytes_parse(const char *text, int64_t *bytes);

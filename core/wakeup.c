@@ -1,6 +1,8 @@
 #include "core/wakeup.h"
 
 #include <fcntl.h>
+#include <limits.h>
+#include <math.h>
 #include <poll.h>
 #include <unistd.h>
 
@@ -24,7 +26,7 @@ void wakeup_ring(const Wakeup *wakeup) {
 
 bool wakeup_wait(const Wakeup *wakeup, double seconds) {
     struct pollfd wanted = {wakeup->read_end, POLLIN, 0};
-    return poll(&wanted, 1, (int)(seconds * 1000)) > 0;
+    return poll(&wanted, 1, (int)fmin(seconds * 1000, INT_MAX)) > 0;
 }
 
 void wakeup_close(Wakeup *wakeup) {

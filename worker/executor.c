@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "core/clock.h"
+#include "core/log.h"
 #include "core/numbers.h"
 #include "proto/programs.h"
 #include "worker/placed.h"
@@ -334,11 +336,23 @@ static bool still_has_device(const Run *run, Error *error) {
     return false;
 }
 
+static void account(const Run *run, double seconds) {
+    WorkerFigures *figures = run->executor->figures;
+    bool is_done = run->failure.code == ERROR_NONE;
+    *(is_done ? &figures->jobs_done : &figures->jobs_failed) += 1;
+    figures->busy_nanoseconds += (int64_t)(seconds * 1e9);
+    if (!is_done)
+        log_job(LOG_INFO, run->order->job_id, "this worker's part failed: %s", run->failure.message);
+    else if (log_shows(LOG_DEBUG))
+        log_job(LOG_DEBUG, run->order->job_id, "this worker's part took %s", seconds_text(seconds).chars);
+}
+
 bool executor_run(Executor *executor, const Plait__Execute *order, Error *error) {
     Run run = {executor, executor->pool.backend, order, find_program(executor, order, error),
                .failed_node = -1};
     if (!run.program)
         return false;
+    double started = clock_seconds();
     uint64_t allocations_before = executor->pool.allocations;
     reserve_buffers(&run);
     if (order->profile)
@@ -354,6 +368,8 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
         give_back_buffers(&run, run.buffers, goes_on && run.failure.code == ERROR_NONE);
     for (int i = 0; goes_on && i < run.freed.count; i++)
         pool_drop(&executor->pool, run.freed.items[i]);
+    if (goes_on)
+        account(&run, clock_seconds() - started);
     goes_on = goes_on && report(&run, executor->pool.allocations - allocations_before, times, error);
     arena_release(&run.arena);
     return goes_on;

@@ -16,10 +16,11 @@ typedef struct {
     bool is_valid;
 } StoredProgram;
 
-// Starts zeroed but for the link, the pool and, before the first job of a team, the collectives.
+// Starts zeroed but for the link, the pool, the figures and, before the first job of a team, the collectives.
 typedef struct {
     Link link;
     Pool pool;
+    WorkerFigures *figures;
     Collectives *collectives; // NULL in a team of one, and between teams
     Buffer *votes;            // a byte for each rank
     bool mpi_is_spent;        // an MPI exchange was abandoned, and could meet any later one

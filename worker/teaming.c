@@ -168,6 +168,7 @@ bool teaming_form(Teaming *teaming, const Plait__Form *form, Error *error) {
         failure = wire_error(&fault);
         report.error = &failure;
     }
+    teaming->executor->figures->is_in_team = !report.error;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_FORMED;
     message.formed = &report;

@@ -31,6 +31,7 @@ typedef struct {
     Control control;
     Executor executor;
     Teaming teaming;
+    WorkerFigures unread_figures; // stand in if the options have none
 } Worker;
 
 // A launcher that bound this rank to some cores has divided the host already.
@@ -100,6 +101,8 @@ static bool send_join(Worker *worker, Error *error) {
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_JOIN;
     message.join = &join;
+    worker->executor.figures->joins++;
+    log_line(LOG_INFO, "joining %s with %s", worker->options->address, capabilities->name);
     return link_send(&worker->executor.link, &message, NULL, error);
 }
 
@@ -122,10 +125,17 @@ static void publish_memory(Worker *worker) {
     atomic_store(&worker->control.memory_free, free + worker->executor.pool.idle_bytes);
 }
 
+static void publish_pool(const Executor *executor) {
+    executor->figures->used_bytes = executor->pool.used_bytes;
+    executor->figures->idle_bytes = executor->pool.idle_bytes;
+    executor->figures->budget_bytes = executor->pool.budget;
+}
+
 // Ends with the reason in `error`, which has no code for an orderly end.
 static void serve(Worker *worker, Error *error) {
     double last_order = clock_seconds();
     for (bool goes_on = true; goes_on;) {
+        publish_pool(&worker->executor);
         Parcel parcel;
         const Plait__ToWorker *message = NULL;
         LinkState state = link_receive(&worker->executor.link, idle_check_seconds, &parcel, &message, error);
@@ -164,9 +174,11 @@ static bool stay(Worker *worker, void *context, Error *error) {
         send_join(worker, error))
         serve(worker, error);
     bool may_return = atomic_load(&control->stopping) && control->may_return;
+    worker->executor.figures->is_in_team = false;
     control_finish(control);
     wire_close(socket, NULL);
     executor_release(&worker->executor);
+    publish_pool(&worker->executor);
     teaming_release(&worker->teaming);
     return may_return;
 }
@@ -210,6 +222,7 @@ bool worker_run(const WorkerOptions *options, const World *world, Error *error) 
         worker->options = options;
         worker->world = world;
         worker->backend = backend;
+        worker->executor.figures = options->figures ? options->figures : &worker->unread_figures;
     }
     bool ended_well = worker ? work(worker, error) : FAIL_NO_MEMORY(error);
     free(worker);

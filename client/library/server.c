@@ -60,15 +60,20 @@ static bool has_prefix(const char *text, const char *prefix) {
     return strncmp(text, prefix, strlen(prefix)) == 0;
 }
 
-// If this process is a rank of some launch, the server must not take itself for one too. A key is meant for
-// other clusters.
+// If this process is a rank of some launch, the server must not take itself for one too. Keys, a state folder
+// and a port are meant for other clusters.
 static bool is_inherited(const char *variable, bool is_launched) {
     static const char *const launchers[] = {"OMPI_", "PMIX_", "PMI_", "SLURM_"};
     for (size_t i = 0; is_launched && i < COUNT_OF(launchers); i++) {
         if (has_prefix(variable, launchers[i]))
             return has_prefix(variable, "OMPI_ALLOW_RUN_AS_ROOT");
     }
-    return !has_prefix(variable, "PLAIT_KEY=");
+    static const char *const hidden[] = {"PLAIT_KEY=", "PLAIT_STATE=", "PLAIT_HTTP="};
+    for (size_t i = 0; i < COUNT_OF(hidden); i++) {
+        if (has_prefix(variable, hidden[i]))
+            return false;
+    }
+    return true;
 }
 
 static char **make_environment(void) {

@@ -80,6 +80,7 @@ static void serve(Executor *executor) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static Control control = {.stopped = {-1, -1}};
+    static WorkerFigures figures;
     static Executor executor;
     void **sockets = open_sockets();
     Bytes rest = {data, size};
@@ -89,7 +90,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     }
     // This is no message, so it ends a wait for chunks that never come.
     zmq_send(sockets[1], "\xff", 1, 0);
-    executor = (Executor){{sockets[0], &control}, {open_backend(), 16 * largest_buffer}};
+    executor = (Executor){{sockets[0], &control}, {open_backend(), 16 * largest_buffer}, &figures};
     serve(&executor);
     executor_release(&executor);
     for (int i = 0; i < 2; i++) {

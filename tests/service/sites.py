@@ -68,7 +68,7 @@ class Site:
         self.clients = []
         self._serving = ()
 
-    def start(self, *words, under=(), **options):
+    def start(self, *words, under=(), env=None, **options):
         environment = {
             name: value for name, value in os.environ.items() if name not in ("PLAIT_KEY", "PLAIT_ADDRESS")
         }
@@ -77,7 +77,7 @@ class Site:
             process = subprocess.Popen(
                 [*map(str, under), "plait", *map(str, words)],
                 cwd=self.folder,
-                env=environment,
+                env={**environment, **(env or {})},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=file,
@@ -120,9 +120,11 @@ class Site:
         self.kill_coordinator(number)
         return self.serve_again()
 
-    def add_worker(self, *words, ranks=0, under=(), address=None):
+    def add_worker(self, *words, ranks=0, under=(), address=None, **options):
         launcher = [*MPIRUN.split(), "-n", ranks] if ranks else under
-        return self.start("worker", "--connect", address or self.address, *SMALL, *words, under=launcher)
+        return self.start(
+            "worker", "--connect", address or self.address, *SMALL, *words, under=launcher, **options
+        )
 
     def connect(self, address=None, timeout=PATIENCE, **options):
         self.clients.append(plait.connect(address or self.address, timeout=timeout, **options))

@@ -273,7 +273,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "planned", "predicted_seconds", "profile", "seconds", "transport", "workers"]
+    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "transport", "workers"]
     class CollectivesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -286,6 +286,7 @@ class Report(_message.Message):
     BYTES_BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
     BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
     COLLECTIVES_FIELD_NUMBER: _ClassVar[int]
+    JOB_FIELD_NUMBER: _ClassVar[int]
     PLANNED_FIELD_NUMBER: _ClassVar[int]
     PREDICTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
@@ -297,13 +298,14 @@ class Report(_message.Message):
     bytes_between_workers: int
     bytes_to_workers: int
     collectives: _containers.ScalarMap[str, int]
+    job: int
     planned: bool
     predicted_seconds: float
     profile: Profile
     seconds: float
     transport: str
     workers: int
-    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ...) -> None: ...
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., job: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "taken", "version"]
@@ -493,12 +495,15 @@ class WorkerProfile(_message.Message):
     def __init__(self, worker: _Optional[int] = ..., spent: _Optional[_Union[Spending, _Mapping]] = ..., peak_bytes: _Optional[int] = ..., mean_bytes: _Optional[int] = ..., budget_bytes: _Optional[int] = ..., allocations: _Optional[int] = ..., counters: _Optional[_Mapping[str, float]] = ...) -> None: ...
 
 class WorkerStatus(_message.Message):
-    __slots__ = ["backend", "between_workers", "busy", "device", "host", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads", "to_coordinator"]
+    __slots__ = ["backend", "between_workers", "busy", "busy_seconds", "device", "host", "id", "jobs", "memory_free", "memory_held", "memory_total", "pid", "rank", "speed", "team", "threads", "to_coordinator"]
     BACKEND_FIELD_NUMBER: _ClassVar[int]
     BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
     BUSY_FIELD_NUMBER: _ClassVar[int]
+    BUSY_SECONDS_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
     HOST_FIELD_NUMBER: _ClassVar[int]
+    ID_FIELD_NUMBER: _ClassVar[int]
+    JOBS_FIELD_NUMBER: _ClassVar[int]
     MEMORY_FREE_FIELD_NUMBER: _ClassVar[int]
     MEMORY_HELD_FIELD_NUMBER: _ClassVar[int]
     MEMORY_TOTAL_FIELD_NUMBER: _ClassVar[int]
@@ -511,8 +516,11 @@ class WorkerStatus(_message.Message):
     backend: str
     between_workers: LinkSpeed
     busy: bool
+    busy_seconds: float
     device: str
     host: str
+    id: int
+    jobs: int
     memory_free: int
     memory_held: int
     memory_total: int
@@ -522,7 +530,7 @@ class WorkerStatus(_message.Message):
     team: int
     threads: int
     to_coordinator: LinkSpeed
-    def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., speed: _Optional[float] = ..., memory_total: _Optional[int] = ..., memory_free: _Optional[int] = ..., memory_held: _Optional[int] = ..., threads: _Optional[int] = ..., team: _Optional[int] = ..., rank: _Optional[int] = ..., busy: bool = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ...) -> None: ...
+    def __init__(self, host: _Optional[str] = ..., pid: _Optional[int] = ..., backend: _Optional[str] = ..., device: _Optional[str] = ..., speed: _Optional[float] = ..., memory_total: _Optional[int] = ..., memory_free: _Optional[int] = ..., memory_held: _Optional[int] = ..., threads: _Optional[int] = ..., team: _Optional[int] = ..., rank: _Optional[int] = ..., busy: bool = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ..., id: _Optional[int] = ..., jobs: _Optional[int] = ..., busy_seconds: _Optional[float] = ...) -> None: ...
 
 class DType(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = []

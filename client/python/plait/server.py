@@ -24,12 +24,13 @@ _START_SECONDS = 120
 _STOP_SECONDS = 10
 _READY = b"listening on "
 _USAGE_STATUS = 2
+_FOR_OTHER_CLUSTERS = ("PLAIT_KEY", "PLAIT_STATE", "PLAIT_HTTP")
 
 
 def _environment() -> dict[str, str]:
     """Under mpirun or srun, the cluster must not take itself for one of the launcher's ranks."""
     is_launched = any(name in os.environ for name in ("OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"))
-    hidden = ("PLAIT_KEY", "SLURM_", *(("OMPI_", "PMIX_", "PMI_") if is_launched else ()))
+    hidden = (*_FOR_OTHER_CLUSTERS, "SLURM_", *(("OMPI_", "PMIX_", "PMI_") if is_launched else ()))
     return {name: value for name, value in os.environ.items() if not name.startswith(hidden)}
 
 
