@@ -104,7 +104,7 @@ static bool reserve_requests(MpiCollectives *mpi, const Transfer *transfers, int
     int needed = 0;
     for (int i = 0; i < count; i++)
         needed += (int)divide_up(transfers[i].bytes, message_limit);
-    if (needed <= mpi->capacity)
+    if (needed == 0 || needed <= mpi->capacity)
         return true;
     MPI_Request *requests = realloc(mpi->requests, (size_t)needed * sizeof(MPI_Request));
     if (!requests)

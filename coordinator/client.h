@@ -53,11 +53,11 @@ struct Job {
     bool changes_store;
     bool explain;
     bool is_profiled;
+    bool shares_memory;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
     Contents *offered;        // by input: room in shared memory for arguments that have not come
     Area *lent;               // in which the client may be writing arguments or reading outputs; or NULL
-    bool shares_memory;
     Resident **residents;    // by input, while it is being started, and from its first attempt on
     Contents **sources;      // by input, likewise
     StreamPosition stream;   // through the arguments, then through the outputs

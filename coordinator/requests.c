@@ -327,6 +327,9 @@ void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t
     Context context = {scheduler, scheduler->store, client,
                        parcel,    request,          request ? request->id : peek_at_id(parcel),
                        clients};
+    // Noted now, since a handler may take the request and free it.
+    bool is_in_stream = request && (request->body_case == PLAIT__REQUEST__BODY_CHUNK ||
+                                    request->body_case == PLAIT__REQUEST__BODY_CREDIT);
     if (request && error.code == ERROR_NONE) {
         if (request->body_case >= COUNT_OF(handlers) || !handlers[request->body_case])
             error_set(&error, ERROR_UNSUPPORTED, "the request has no body that this version of plait knows");
@@ -334,8 +337,6 @@ void request_handle(Scheduler *scheduler, Client *client, Parcel *parcel, size_t
             return;
     }
     // An error ends the job that its request was part of.
-    bool is_in_stream = request && (request->body_case == PLAIT__REQUEST__BODY_CHUNK ||
-                                    request->body_case == PLAIT__REQUEST__BODY_CREDIT);
     Job *job = is_in_stream ? job_find(client, context.id) : NULL;
     if (job && !job->deletion)
         job_fail(scheduler, job, &error);
