@@ -1,13 +1,11 @@
 """The package's generated code, its examples and its manual."""
 
 import os
-import re
 import subprocess
 import sys
 from pathlib import Path
 
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
-from support import start_script
 
 import plait
 from plait import plait_pb2
@@ -48,11 +46,3 @@ def test_the_demo():
 def test_the_example_without_the_package(pair, tmp_path):
     (tmp_path / "plait_pb2.py").write_bytes(Path(plait_pb2.__file__).read_bytes())
     assert run_example("raw_client.py", pair.address, path=tmp_path) == "(58.0, 64.0, 139.0, 154.0)\n"
-
-
-def test_the_manuals_code_runs(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL)
-    assert blocks
-    with start_script("\n".join(blocks), cwd=tmp_path) as script:
-        script.stdout.read()
-    assert script.returncode == 0

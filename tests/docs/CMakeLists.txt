@@ -1,0 +1,1 @@
+plait_pytest(docs . -o "pythonpath=client/python tests/service")
