@@ -1,4 +1,5 @@
 #include "backends/contract.h"
+#include "core/kernel_work.h"
 
 #include <string.h>
 
@@ -210,20 +211,19 @@ static bool quantized_matmul_holds(const Kernel *kernel) {
 }
 
 static const struct {
-    const char *name;
     int own_axes;
     bool (*holds)(const Kernel *kernel);
 } contracts[KERNEL_KIND_COUNT] = {
-    [KERNEL_MAP] = {"map", 0, map_holds},
-    [KERNEL_ROWS] = {"rows", 1, rows_holds},
-    [KERNEL_MATMUL] = {"matmul", 2, matmul_holds},
-    [KERNEL_ATTENTION] = {"attention", 3, attention_holds},
-    [KERNEL_GATHER] = {"gather", 1, gather_holds},
-    [KERNEL_ROPE] = {"rope", 1, rope_holds},
-    [KERNEL_RANGE] = {"range", 1, range_holds},
-    [KERNEL_QUANTIZE] = {"quantize", 1, quantize_holds},
-    [KERNEL_DEQUANTIZE] = {"dequantize", 1, dequantize_holds},
-    [KERNEL_QUANTIZED_MATMUL] = {"quantized matmul", 2, quantized_matmul_holds},
+    [KERNEL_MAP] = {0, map_holds},
+    [KERNEL_ROWS] = {1, rows_holds},
+    [KERNEL_MATMUL] = {2, matmul_holds},
+    [KERNEL_ATTENTION] = {3, attention_holds},
+    [KERNEL_GATHER] = {1, gather_holds},
+    [KERNEL_ROPE] = {1, rope_holds},
+    [KERNEL_RANGE] = {1, range_holds},
+    [KERNEL_QUANTIZE] = {1, quantize_holds},
+    [KERNEL_DEQUANTIZE] = {1, dequantize_holds},
+    [KERNEL_QUANTIZED_MATMUL] = {2, quantized_matmul_holds},
 };
 
 int contract_own_axes(KernelKind kind) {
@@ -252,7 +252,7 @@ bool contract_check(const Kernel *kernel, const Capabilities *capabilities, Erro
         return FAIL(error, ERROR_UNSUPPORTED, "unknown kind of kernel %d", (int)kernel->kind);
     if (kernel->kind >= KERNEL_RANGE && !capabilities->quantizes)
         return FAIL(error, ERROR_UNSUPPORTED, "the %s backend has no quantization", capabilities->backend);
-    const char *name = contracts[kernel->kind].name;
+    const char *name = kernel_kind_names[kernel->kind];
     const Shape *output = &kernel->operands[0].layout.shape;
     int batch_axes = output->rank - contracts[kernel->kind].own_axes;
     for (int i = 0; i < KERNEL_MAX_OPERANDS; i++) {

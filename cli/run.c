@@ -7,6 +7,7 @@
 #include "cli/listing.h"
 #include "cli/op_line.h"
 #include "cli/progress.h"
+#include "files/output.h"
 #include "proto/types.h"
 
 static const Option options[] = {
@@ -14,6 +15,7 @@ static const Option options[] = {
     {"keep", OPTION_TEXTS, "NAME", "keep an output as a resident tensor"},
     {"deadline", OPTION_SECONDS, "SECONDS", "fail the job if it has not ended by then"},
     {"profile", OPTION_FLAG, NULL, "show where the time and the memory went"},
+    {"trace", OPTION_TEXT, "FILE", "write the job's timeline, which ui.perfetto.dev opens"},
     {"json", OPTION_FLAG, NULL, "print the job's report as JSON"},
     {"quiet", OPTION_FLAG, NULL, "print no progress and no summary", 'q'},
     {0},
@@ -22,6 +24,8 @@ static const Option options[] = {
 typedef struct {
     Errand errand;
     Destinations destinations;
+    const char *trace_path; // while `trace` is open
+    Output trace;
 } Run;
 
 // "matmul -> f32[512, 512] on 2 workers in 8.1 ms, 33.1 GFLOP/s; 1 all_reduce over mpi"
@@ -50,6 +54,27 @@ static void print_summary(const Job *job, const Plait__Result *result) {
     fputc('\n', stderr);
 }
 
+static bool open_trace(Run *run, Error *error) {
+    run->trace_path = arguments_text(run->errand.arguments, "trace", NULL);
+    return !run->trace_path || output_open(&run->trace, run->trace_path, error) ||
+           FAIL_IN(error, "--trace %s", run->trace_path);
+}
+
+// It is then left out of the report.
+static bool write_trace(Run *run, Plait__Report *report, Error *error) {
+    const char *text = report->trace;
+    report->trace = (char *)protobuf_c_empty_string;
+    return !run->trace_path || output_commit_text(&run->trace, text, error) ||
+           FAIL_IN(error, "--trace %s", run->trace_path);
+}
+
+static void release_files(Run *run) {
+    destinations_release(&run->destinations);
+    if (run->trace_path)
+        output_close(&run->trace);
+    run->trace_path = NULL;
+}
+
 static bool submit(Session *session, void *context, Error *error) {
     Run *run = context;
     const Job *job = &run->errand.job;
@@ -59,9 +84,11 @@ static bool submit(Session *session, void *context, Error *error) {
         .job = job->message, .arguments = job->arguments.items, .sinks = run->destinations.sinks};
     session_set_deadline(session, arguments_seconds(arguments, "deadline", 0));
     session_set_profiling(session, arguments_find(arguments, "profile") != NULL);
+    session_set_tracing(session, run->trace_path != NULL);
     Call *call = submit_and_wait(session, submission, is_quiet ? NULL : "tensors", error);
     const Plait__Result *result = call ? call_result(call) : NULL;
-    bool done = result && destinations_commit(&run->destinations, result, error);
+    bool done = result && destinations_commit(&run->destinations, result, error) &&
+                write_trace(run, result->report, error);
     if (done && result->report && arguments_find(arguments, "json")) {
         done = json_print_take(json_from_message(&result->report->base), error);
     } else if (done && result->report) {
@@ -72,7 +99,7 @@ static bool submit(Session *session, void *context, Error *error) {
     }
     call_destroy(call);
     // Now, because a worker that is deep in a kernel may end this process before it returns.
-    destinations_release(&run->destinations);
+    release_files(run);
     return done;
 }
 
@@ -81,7 +108,7 @@ static ExitStatus open_outputs_and_submit(Run *run) {
     Error error;
     if (!destinations_assign(job->message, run->errand.arguments, &error))
         return command_misuse(&error);
-    if (!destinations_open(&run->destinations, job->message, &job->arena, &error))
+    if (!destinations_open(&run->destinations, job->message, &job->arena, &error) || !open_trace(run, &error))
         return command_fail(&error);
     if (arguments_find(run->errand.arguments, "json") && destinations_use_stdout(&run->destinations)) {
         error_set(&error, ERROR_INVALID, "--json cannot apply when a tensor goes to standard output");
@@ -95,7 +122,7 @@ static ExitStatus run_job(const Arguments *arguments, Launcher *launcher) {
     ExitStatus status = errand_prepare(&run.errand);
     if (status == STATUS_DONE)
         status = open_outputs_and_submit(&run);
-    destinations_release(&run.destinations);
+    release_files(&run);
     job_release(&run.errand.job);
     return status;
 }

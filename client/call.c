@@ -175,6 +175,7 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     Plait__Run run = PLAIT__RUN__INIT;
     run.deadline = settings.deadline;
     run.profile = settings.profile;
+    run.trace = settings.trace;
     run.shares_memory = connection->shares_memory;
     run.explain = submission->explain;
     run.cluster = (Plait__Cluster *)submission->described;

@@ -62,6 +62,7 @@ MUST_CHECK bool call_resend(Call *call, Connection *connection, const Plait__Ori
 typedef struct {
     double deadline;
     bool profile;
+    bool trace;
 } RunSettings;
 
 // Sends the job, and notes which of its arguments and outputs have yet to cross.

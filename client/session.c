@@ -65,6 +65,10 @@ void session_set_profiling(Session *session, bool is_on) {
     session->settings.profile = is_on;
 }
 
+void session_set_tracing(Session *session, bool is_on) {
+    session->settings.trace = is_on;
+}
+
 static Plait__Origin origin_of(Session *session) {
     while (session->oldest_id < session->last_id &&
            !table_get(&session->calls, &session->oldest_id, sizeof session->oldest_id))

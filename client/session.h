@@ -48,6 +48,9 @@ void session_set_deadline(Session *session, double seconds);
 // Whether the reports of those jobs have a profile.
 void session_set_profiling(Session *session, bool is_on);
 
+// Likewise, a trace.
+void session_set_tracing(Session *session, bool is_on);
+
 // Where the bytes of an output go. With neither an array nor a writer, the call allocates: see call_output.
 typedef struct {
     Array array;          // the caller's memory, in any layout; the output must have its dtype and shape

@@ -54,14 +54,15 @@ struct Job {
     bool explain;
     bool is_profiled;
     bool shares_memory;
+    bool is_traced;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
     Contents *offered;        // by input: room in shared memory for arguments that have not come
     Area *lent;               // in which the client may be writing arguments or reading outputs; or NULL
-    Resident **residents;    // by input, while it is being started, and from its first attempt on
-    Contents **sources;      // by input, likewise
-    StreamPosition stream;   // through the arguments, then through the outputs
-    double workerless_since; // or 0
+    Resident **residents;     // by input, while it is being started, and from its first attempt on
+    Contents **sources;       // by input, likewise
+    StreamPosition stream;    // through the arguments, then through the outputs
+    double workerless_since;  // or 0
     bool was_planned;
     int attempts;
     bool is_doomed;         // it was failed while it ran, so it must not run again

@@ -104,6 +104,7 @@ static Plait__Execute **make_orders(Execution *execution, Area *area, Arena *are
         order->job_id = execution->brief.job_id;
         order->program_index = execution->cached->index;
         order->profile = execution->brief.is_profiled;
+        order->trace = execution->brief.is_traced;
         order->first_buffer = member->next_buffer;
         if (member->programs[order->program_index] != execution->cached->serial)
             order->program = program_encode(arena, &plan->programs[rank]);
@@ -214,12 +215,23 @@ static double *copy_seconds(Arena *arena, const double *seconds, size_t count) {
     return copy;
 }
 
+static bool timeline_fits(const Plait__Timeline *timeline, size_t steps) {
+    bool fits = timeline && timeline->n_steps == timeline->n_ends &&
+                timeline->n_activities == timeline->n_ends && isfinite(timeline->clock_error * 1e9);
+    for (size_t i = 0; fits && i < timeline->n_steps; i++)
+        fits = timeline->steps[i] < steps;
+    return fits;
+}
+
 static bool take_times(Execution *execution, int rank, const Plait__StepTimes *times, Error *error) {
     size_t steps = (size_t)execution->plan->programs[rank].steps.count;
     if (!times || times->n_compute != steps || times->n_transfer != steps || times->n_wait != steps)
         return FAIL(error, ERROR_INVALID, "it finished a profiled job without the times of its steps");
+    if (execution->brief.is_traced && !timeline_fits(times->timeline, steps))
+        return FAIL(error, ERROR_INVALID, "it finished a traced job without a sound timeline");
     Arena *arena = &execution->arena;
     Plait__StepTimes copy = *times;
+    copy.timeline = execution->brief.is_traced ? wire_copy(arena, &times->timeline->base) : NULL;
     copy.compute = copy_seconds(arena, times->compute, steps);
     copy.transfer = copy_seconds(arena, times->transfer, steps);
     copy.wait = copy_seconds(arena, times->wait, steps);
@@ -254,6 +266,14 @@ static bool end_share(Execution *execution, int rank, const Plait__Finished *fin
     return true;
 }
 
+static bool tell_time(const Member *member) {
+    Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
+    message.body_case = PLAIT__TO_WORKER__BODY_CLOCK;
+    message.clock = clock_seconds();
+    member_send(member, &message, NULL);
+    return true;
+}
+
 bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload, Error *error) {
     Execution *execution = member->execution;
     if (!execution)
@@ -263,6 +283,8 @@ bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_
         rank++;
     if (message->body_case == PLAIT__FROM_WORKER__BODY_CHUNK)
         return take_chunk(execution, rank, payload, error);
+    if (message->body_case == PLAIT__FROM_WORKER__BODY_CLOCK && execution->brief.is_traced)
+        return tell_time(member);
     if (message->body_case == PLAIT__FROM_WORKER__BODY_FINISHED)
         return end_share(execution, rank, message->finished, error);
     if (message->body_case != PLAIT__FROM_WORKER__BODY_CREDIT || message->credit > WORKER_WINDOW_BYTES)

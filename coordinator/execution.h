@@ -27,7 +27,8 @@ typedef struct {
 typedef struct {
     uint64_t job_id;
     bool changes_store;
-    bool is_profiled;
+    bool is_profiled; // its steps are timed
+    bool is_traced;   // and put on a timeline
 } Brief;
 
 struct Execution {
@@ -61,7 +62,8 @@ MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team
                                            Contents *const *inputs, Spool *spool, const Brief *brief,
                                            Error *error);
 
-// Handles a credit, a chunk or the end of a member's share. False if the worker has broken the protocol.
+// Handles a credit, a chunk, a question for the time or the end of a member's share. False if the worker has
+// broken the protocol.
 MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,
                                  Error *error);
 

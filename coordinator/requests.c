@@ -94,6 +94,7 @@ static bool admit(const Context *context, Job *job, Error *error) {
     // Whoever maps the area sees every client's arguments.
     job->shares_memory = run->shares_memory && !context->scheduler->membership->has_keys;
     job->is_profiled = run->profile;
+    job->is_traced = run->trace;
     if (run->cluster && !run->explain)
         return FAIL(error, ERROR_INVALID,
                     "a job cannot run on a described cluster, only be explained for it");

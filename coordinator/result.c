@@ -1,6 +1,7 @@
 #include "coordinator/result.h"
 
 #include "coordinator/job_profile.h"
+#include "coordinator/job_trace.h"
 #include "coordinator/streams.h"
 #include "core/clock.h"
 
@@ -85,7 +86,9 @@ Plait__Result *result_make(Job *job, const Commit *commit, Error *error) {
     report->attempts = (uint32_t)job->attempts;
     if (job->is_profiled)
         report->profile = job_profile_make(&job->arena, execution, job->function->job);
-    if (job->is_profiled && !report->profile) {
+    if (job->is_traced)
+        report->trace = job_trace_make(job);
+    if ((job->is_profiled && !report->profile) || !report->trace) {
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }

@@ -109,7 +109,7 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
         cached_plan_release(cached);
         return has_room ? JOB_BLOCKED : JOB_FAILED;
     }
-    Brief brief = {job->id, job->changes_store, job->is_profiled};
+    Brief brief = {job->id, job->changes_store, job->is_profiled || job->is_traced, job->is_traced};
     job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
                                           &scheduler->store->spool, &brief, error);
     if (!job->execution)

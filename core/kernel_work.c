@@ -4,6 +4,19 @@
 
 #include "core/numbers.h"
 
+const char *const kernel_kind_names[KERNEL_KIND_COUNT] = {
+    [KERNEL_MAP] = "map",
+    [KERNEL_ROWS] = "rows",
+    [KERNEL_MATMUL] = "matmul",
+    [KERNEL_ATTENTION] = "attention",
+    [KERNEL_GATHER] = "gather",
+    [KERNEL_ROPE] = "rope",
+    [KERNEL_RANGE] = "range",
+    [KERNEL_QUANTIZE] = "quantize",
+    [KERNEL_DEQUANTIZE] = "dequantize",
+    [KERNEL_QUANTIZED_MATMUL] = "quantized matmul",
+};
+
 static double elements(const Operand *operand) {
     return (double)shape_count(&operand->layout.shape);
 }

@@ -9,5 +9,7 @@ typedef struct {
     DType dtype;       // whose rate bounds the operations
 } KernelWork;
 
+extern const char *const kernel_kind_names[KERNEL_KIND_COUNT];
+
 // For a kernel that keeps its contract.
 KernelWork kernel_work(const Kernel *kernel);

@@ -53,8 +53,9 @@ typedef LIST(Transfer) TransferList;
 
 typedef struct {
     StepKind kind;
-    int node;       // the op that it serves, for messages; -1 for none
-    int overlapped; // of an exchange: how many kernels after it may run while it is under way
+    int node;               // the op that it serves, for messages; -1 for none
+    int overlapped;         // of an exchange: how many kernels after it may run while it is under way
+    const char *collective; // of an exchange: its name in traces, which workers are not told
     union {
         Shipment *shipment;
         Kernel *kernel;

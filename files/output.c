@@ -137,6 +137,10 @@ bool output_commit(Output *output, Error *error) {
     return is_committed;
 }
 
+bool output_commit_text(Output *output, const char *text, Error *error) {
+    return output_write(output, 0, text, strlen(text), error) && output_commit(output, error);
+}
+
 void output_close(Output *output) {
     if (output->descriptor >= 0)
         close(output->descriptor);

@@ -26,4 +26,8 @@ bool output_is_stream(const char *path);
 MUST_CHECK bool output_open(Output *output, const char *path, Error *error);
 MUST_CHECK bool output_write(Output *output, int64_t offset, const void *bytes, size_t size, Error *error);
 MUST_CHECK bool output_commit(Output *output, Error *error);
+
+// Writes the text as all of the file, and commits it.
+MUST_CHECK bool output_commit_text(Output *output, const char *text, Error *error);
+
 void output_close(Output *output);

@@ -50,7 +50,9 @@ void exchange_begin(Exchange *exchange) {
         return;
     exchange->steps = ARENA_NEW(&draft->scratch, int, draft->cluster->count);
     for (int worker = 0; exchange->steps && worker < draft->cluster->count; worker++) {
-        Step step = {.kind = STEP_EXCHANGE, .transfers = exchange->transfers[worker]};
+        Step step = {.kind = STEP_EXCHANGE,
+                     .collective = collective_names[exchange->collective],
+                     .transfers = exchange->transfers[worker]};
         exchange->steps[worker] = draft->plan->programs[worker].steps.count;
         if (step.transfers.count > 0)
             draft_add_step(draft, worker, &step);
@@ -84,6 +86,7 @@ void exchange_record(Draft *draft, Collective collective, int64_t bytes) {
 }
 
 void exchange_finish(Exchange *exchange, Collective collective) {
+    exchange->collective = collective;
     exchange_begin(exchange);
     exchange_end(exchange);
     exchange_record(exchange->draft, collective, exchange->bytes);

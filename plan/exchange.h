@@ -8,9 +8,10 @@ typedef struct {
     Operand packed;
 } Unpacking;
 
-// Starts zeroed but for `draft`.
+// Starts zeroed but for `draft` and, unless `exchange_finish` gives it, `collective`.
 typedef struct {
     Draft *draft;
+    Collective collective;
     TransferList *transfers; // by worker; NULL until something crosses
     LIST(Unpacking) unpackings;
     int64_t bytes;

@@ -89,7 +89,7 @@ static Task *pass_on(Ring *ring, Exchange *exchange, int turn) {
 static void go_round(Ring *ring) {
     int64_t bytes = 0;
     for (int turn = 0; turn < ring->size && !draft_failed(ring->draft); turn++) {
-        Exchange exchange = {.draft = ring->draft};
+        Exchange exchange = {.draft = ring->draft, .collective = COLLECTIVE_RING};
         Task *next = turn + 1 < ring->size ? pass_on(ring, &exchange, turn) : NULL;
         exchange_begin(&exchange);
         for (int block = 0; block < ring->blocks.count; block++) {

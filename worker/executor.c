@@ -9,6 +9,10 @@
 #include "worker/placed.h"
 #include "worker/profiler.h"
 
+enum {
+    CLOCK_COMPARISONS = 8
+};
+
 // One job. Its `failure` fails just the job; what the functions below return is whether the worker can go on.
 typedef struct {
     Executor *executor;
@@ -92,6 +96,14 @@ static bool take_chunk(Run *run, const Shipment *shipment, zmq_msg_t *payload, i
     return acknowledge(run, size, error);
 }
 
+// What may come while the job waits for something else.
+static void note_aside(Run *run, const Plait__ToWorker *message) {
+    if (message->body_case == PLAIT__TO_WORKER__BODY_CANCEL && message->cancel == run->order->job)
+        error_set(&run->failure, ERROR_CANCELLED, "the job was cancelled");
+    for (size_t i = 0; message->body_case == PLAIT__TO_WORKER__BODY_FREE && i < message->free->n_buffers; i++)
+        LIST_APPEND(&run->arena, &run->freed, message->free->buffers[i]);
+}
+
 // A job that has failed takes no more chunks; the worker's loop drops those that still come.
 static bool receive(Run *run, const Shipment *shipment, Error *error) {
     bool goes_on = true;
@@ -107,11 +119,7 @@ static bool receive(Run *run, const Shipment *shipment, Error *error) {
             profiler_charge(run->profiler, run->step, ACTIVITY_WAIT);
         if (message->body_case == PLAIT__TO_WORKER__BODY_CHUNK && message->chunk == run->order->job)
             goes_on = take_chunk(run, shipment, &parcel.payload, &position, error);
-        if (message->body_case == PLAIT__TO_WORKER__BODY_CANCEL && message->cancel == run->order->job)
-            error_set(&run->failure, ERROR_CANCELLED, "the job was cancelled");
-        for (size_t i = 0; message->body_case == PLAIT__TO_WORKER__BODY_FREE && i < message->free->n_buffers;
-             i++)
-            LIST_APPEND(&run->arena, &run->freed, message->free->buffers[i]);
+        note_aside(run, message);
         parcel_release(&parcel);
     }
     return goes_on;
@@ -300,6 +308,46 @@ static bool take_steps(Run *run, Error *error) {
     return true;
 }
 
+static bool compare_clocks(Run *run, Error *error) {
+    Link *link = &run->executor->link;
+    Plait__Empty empty = PLAIT__EMPTY__INIT;
+    Plait__FromWorker question = PLAIT__FROM_WORKER__INIT;
+    question.body_case = PLAIT__FROM_WORKER__BODY_CLOCK;
+    question.clock = &empty;
+    double asked = clock_seconds();
+    if (!link_send(link, &question, NULL, error))
+        return false;
+    for (bool is_answered = false; !is_answered;) {
+        Parcel parcel;
+        const Plait__ToWorker *message = NULL;
+        LinkState state = link_receive(link, heartbeat_seconds, &parcel, &message, error);
+        if (state == LINK_ENDED)
+            return false;
+        if (state == LINK_QUIET)
+            continue;
+        is_answered = message->body_case == PLAIT__TO_WORKER__BODY_CLOCK;
+        if (is_answered)
+            profiler_compare_clocks(run->profiler, asked, message->clock, clock_seconds());
+        note_aside(run, message);
+        parcel_release(&parcel);
+    }
+    return true;
+}
+
+// The clocks are compared last, when the questions have no chunks to wait behind.
+static bool end_trace(Run *run, Error *error) {
+    if (!run->order->trace || run->failure.code != ERROR_NONE)
+        return true;
+    for (int i = 0; i < CLOCK_COMPARISONS; i++) {
+        if (!compare_clocks(run, error))
+            return false;
+    }
+    profiler_end_trace(run->profiler);
+    if (run->arena.failed)
+        error_set(&run->failure, ERROR_OUT_OF_MEMORY, "out of host memory");
+    return true;
+}
+
 // A program that cannot be read ends the worker, whose peers would otherwise wait for its exchanges.
 static Program *find_program(Executor *executor, const Plait__Execute *order, Error *error) {
     StoredProgram *stored = &executor->programs[order->program_index % PROGRAM_TABLE_SIZE];
@@ -359,8 +407,11 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
         run.profiler = profiler_start(&run.arena, run.program, run.backend);
     if (order->profile && !run.profiler)
         error_set(&run.failure, ERROR_OUT_OF_MEMORY, "out of host memory");
+    if (order->trace)
+        profiler_trace(run.profiler, started);
     bool goes_on = take_steps(&run, error) && still_has_device(&run, error);
     Plait__StepTimes *times = profiler_stop(run.profiler);
+    goes_on = goes_on && end_trace(&run, error);
     // Its peers may have begun exchanges that it never came to.
     if (!goes_on && order->n_peers > 0)
         executor_leave_team(executor, true);

@@ -123,3 +123,9 @@ void plait_set_profiling(plait_cluster *cluster, bool is_on) {
     if (cluster_check(cluster, &ignored))
         session_set_profiling(cluster->session, is_on);
 }
+
+void plait_set_tracing(plait_cluster *cluster, bool is_on) {
+    Error ignored;
+    if (cluster_check(cluster, &ignored))
+        session_set_tracing(cluster->session, is_on);
+}

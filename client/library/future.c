@@ -122,6 +122,8 @@ static bool export_report(plait_future *future, const Plait__Report *report, Err
         .allocations = report->allocations,
         .planned = report->planned,
         .profile = report->profile ? report->profile->text : NULL,
+        .trace = *report->trace ? report->trace : NULL,
+        .job = report->job,
     };
     return true;
 }

@@ -1,6 +1,7 @@
-// Writes a job's outputs to a file as they arrive.
+// Writes a job's outputs to a file as they arrive, or its trace afterwards.
 #include "client/library/future.h"
 #include "client/library/job.h"
+#include "files/output.h"
 
 static bool fill_file(Job *job, TensorWriter *writer, int count, const char *const *names,
                       plait_tensor *const *tensors, Error *error) {
@@ -33,4 +34,22 @@ plait_code plait_save(plait_cluster *cluster, const char *path, int count, const
     job_release(&job);
     tensor_writer_destroy(writer);
     return is_saved ? PLAIT_OK : cluster_fail(cluster, &fault, error);
+}
+
+static bool write_trace(const plait_job_report *report, const char *path, Error *error) {
+    if (!report || !report->trace)
+        return FAIL(error, ERROR_INVALID,
+                    "the job has no trace: it needs plait_set_tracing, and a wait that succeeds");
+    Output output;
+    bool is_written = output_open(&output, path, error) && output_commit_text(&output, report->trace, error);
+    output_close(&output);
+    return is_written || FAIL_IN(error, "%s", path);
+}
+
+plait_code plait_save_trace(const plait_future *future, const char *path, plait_error *error) {
+    Error fault;
+    if (check_given(future, "future", &fault) && check_given(path, "path", &fault) &&
+        write_trace(plait_report(future), path, &fault))
+        return PLAIT_OK;
+    return error_export(&fault, error);
 }

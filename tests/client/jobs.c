@@ -1,7 +1,9 @@
 // Every op's function, arrays in any layout, and futures, on a private cluster.
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "tests/client/support.h"
 
@@ -199,6 +201,7 @@ static void reports_plans_and_status(void **state) {
     plait_set_profiling(cluster, false);
     assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
     assert_non_null(strstr(plait_report(future)->profile, " matmul "));
+    assert_fails(plait_save_trace(future, "/dev/null", &error), PLAIT_INVALID, "no trace");
     plait_future_destroy(future);
 
     char *plan = plait_explain(cluster, 1, &y, &error);
@@ -251,6 +254,30 @@ static void a_failed_job_leaves_the_next_one_working(void **state) {
     assert_values(x, 1, 2);
 }
 
+static void a_trace_is_saved_as_it_is_reported(void **state) {
+    (void)state;
+    plait_tensor *y = plait_relu(VECTOR(1, -2));
+    plait_set_tracing(cluster, true);
+    plait_future *future = plait_submit(cluster, 1, &y, NULL, &error);
+    plait_set_tracing(cluster, false);
+    assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
+    assert_non_null(strstr(plait_report(future)->trace, "relu (map)"));
+    assert_true(plait_report(future)->job > 0);
+
+    char path[] = "/tmp/plait-trace-XXXXXX";
+    close(mkstemp(path));
+    assert_ok(plait_save_trace(future, path, &error));
+    char text[4096] = "";
+    FILE *file = fopen(path, "r");
+    assert_true(fread(text, 1, sizeof text - 1, file) > 0);
+    fclose(file);
+    unlink(path);
+    assert_string_equal(text, plait_report(future)->trace);
+    assert_fails(plait_save_trace(future, "/missing/trace.json", &error), PLAIT_NOT_FOUND,
+                 "/missing/trace.json");
+    plait_future_destroy(future);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(matmul_takes_all_of_its_options),
@@ -265,6 +292,7 @@ int main(void) {
         GRAPH_TEST(reports_plans_and_status),
         GRAPH_TEST(speeds_weigh_the_workers),
         GRAPH_TEST(a_failed_job_leaves_the_next_one_working),
+        GRAPH_TEST(a_trace_is_saved_as_it_is_reported),
     };
     return cmocka_run_group_tests(tests, start_cluster, stop_cluster);
 }

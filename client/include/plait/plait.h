@@ -155,6 +155,9 @@ plait_code plait_set_deadline(plait_cluster *cluster, double seconds, plait_erro
 // Whether the jobs that are submitted from now on time their steps, for the `profile` of their reports.
 void plait_set_profiling(plait_cluster *cluster, bool is_on);
 
+// Whether they keep a timeline, for the `trace` of their reports and for plait_save_trace.
+void plait_set_tracing(plait_cluster *cluster, bool is_on);
+
 // Makes the wait in progress on the cluster, or else the next one, fail as cancelled. Safe in a signal
 // handler and from any thread.
 void plait_interrupt(plait_cluster *cluster);
@@ -399,10 +402,15 @@ typedef struct {
     uint64_t allocations; // of new buffers on the workers
     bool planned;         // its sharding was searched for, and not known from an earlier job
     const char *profile;  // as text; NULL unless plait_set_profiling asked for it
+    const char *trace;    // as JSON; NULL unless plait_set_tracing asked for it
+    uint64_t job;         // its id in the logs
 } plait_job_report;
 
 // NULL until a wait has succeeded; then it lives as long as the future.
 const plait_job_report *plait_report(const plait_future *future);
+
+// Writes the trace of a job whose wait has succeeded to a file, which Perfetto opens.
+plait_code plait_save_trace(const plait_future *future, const char *path, plait_error *error);
 
 // The plan of a job, as text to be freed with free().
 char *plait_explain(plait_cluster *cluster, int count, plait_tensor *const *tensors, plait_error *error);

@@ -63,6 +63,12 @@ def _targets(given: Sequence[Any], values: list[Value]) -> list[Array | None]:
     return targets
 
 
+def _path(name: str, given: Any) -> Path:
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
+        raise invalid(f"{name} takes a path, not {given!r:.60}")
+    return Path(given)
+
+
 def _seconds(name: str, given: Any) -> float:
     if not (isinstance(given, int | float) and given > 0):
         raise invalid(f"{name} must be a positive number of seconds, not {given!r}")
@@ -122,6 +128,15 @@ class Cluster:
     def profiling(self, is_on: bool) -> None:
         self._connection.is_profiling = bool(is_on)
 
+    @property
+    def tracing(self) -> bool:
+        """Whether later jobs, prepared ones too, keep a timeline: JSON, in the `"trace"` of their reports."""
+        return self._connection.is_tracing
+
+    @tracing.setter
+    def tracing(self, is_on: bool) -> None:
+        self._connection.is_tracing = bool(is_on)
+
     def close(self) -> None:
         """Cancels this client's jobs and drops its unnamed residents. A private cluster stops."""
         self._close()
@@ -143,35 +158,50 @@ class Cluster:
         return request, writer
 
     def _make_run(
-        self, tensors: Sequence[Any], out: Any, deadline: float | None
+        self, tensors: Sequence[Any], out: Any, deadline: float | None, trace_path: Any
     ) -> tuple[Run, Callable[[list[Any]], Any]]:
         values = [value_of(tensor) for tensor in tensors]
         request, writer = self._write(values)
         if deadline is not None:
             request.run.deadline = _deadline(deadline)
-        if out is None:
-            return Run(self._registry, request, writer.session, writer.payloads), _arrange
         given = out if isinstance(out, tuple | list) else (out,)
+        targets = () if out is None else _targets(given, values)
+        job = Run(self._registry, request, writer.session, writer.payloads, targets)
+        if trace_path is not None:
+            job.trace_to(_path("trace", trace_path))
 
         def arrange(outputs: list[Any]) -> Any:
             return _arrange([new if own is None else own for own, new in zip(given, outputs, strict=True)])
 
-        return Run(self._registry, request, writer.session, writer.payloads, _targets(given, values)), arrange
+        return job, _arrange if out is None else arrange
 
-    def run(self, *tensors: Any, out: Any = None, deadline: float | None = None) -> Any:
+    def run(
+        self,
+        *tensors: Any,
+        out: Any = None,
+        deadline: float | None = None,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> Any:
         """Computes the tensors in one job. Gives an array for one, and a tuple of arrays for several.
 
         `out` gives the array to write into, such as a memmap, or one for each tensor. Ctrl-C cancels the job,
-        and so does the cluster after `deadline` seconds.
+        and so does the cluster after `deadline` seconds. `trace` names a file for the job's timeline, for
+        Perfetto.
         """
         _refuse_inside_trace("run")
-        job, arrange = self._make_run(tensors, out, deadline)
+        job, arrange = self._make_run(tensors, out, deadline, trace)
         return arrange(finish(self._connection, job))
 
-    def submit(self, *tensors: Any, out: Any = None, deadline: float | None = None) -> Future:
-        """Like `run`, but returns as soon as the job's arrays have been read."""
+    def submit(
+        self,
+        *tensors: Any,
+        out: Any = None,
+        deadline: float | None = None,
+        trace: str | os.PathLike[str] | None = None,
+    ) -> Future:
+        """Like `run`, but returns as soon as the job's arrays have been read. `result` writes the trace."""
         _refuse_inside_trace("submit")
-        return launch(self._connection, *self._make_run(tensors, out, deadline))
+        return launch(self._connection, *self._make_run(tensors, out, deadline, trace))
 
     def explain(self, *tensors: Any, cluster: dict[str, Any] | None = None) -> str:
         """The plan for computing the tensors. Nothing runs, and no array is sent.

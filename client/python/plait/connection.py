@@ -115,6 +115,7 @@ class Connection:
         self.session = 0
         self.deadline = 0.0  # of jobs that name none
         self.is_profiling = False
+        self.is_tracing = False
         self._key = key
         self._is_private = is_private
         self._identity = os.urandom(16)

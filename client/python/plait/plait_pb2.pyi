@@ -273,7 +273,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "transport", "workers"]
+    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "trace", "transport", "workers"]
     class CollectivesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -291,6 +291,7 @@ class Report(_message.Message):
     PREDICTED_SECONDS_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SECONDS_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
     TRANSPORT_FIELD_NUMBER: _ClassVar[int]
     WORKERS_FIELD_NUMBER: _ClassVar[int]
     allocations: int
@@ -303,9 +304,10 @@ class Report(_message.Message):
     predicted_seconds: float
     profile: Profile
     seconds: float
+    trace: str
     transport: str
     workers: int
-    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., job: _Optional[int] = ...) -> None: ...
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., job: _Optional[int] = ..., trace: _Optional[str] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "taken", "version"]
@@ -358,7 +360,7 @@ class Result(_message.Message):
     def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory", "trace"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
@@ -367,6 +369,7 @@ class Run(_message.Message):
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SHARES_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    TRACE_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
     deadline: float
@@ -375,7 +378,8 @@ class Run(_message.Message):
     job: Job
     profile: bool
     shares_memory: bool
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., shares_memory: bool = ...) -> None: ...
+    trace: bool
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., trace: bool = ..., shares_memory: bool = ...) -> None: ...
 
 class SharedMemory(_message.Message):
     __slots__ = ["descriptor_number", "name", "pid"]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from . import arrays, dtypes, shapes
+from . import arrays, dtypes, saving, shapes
 from . import plait_pb2 as pb
 from .arrays import Array, Bytes, Payload
 from .connection import Connection, Exchange
@@ -58,6 +59,7 @@ class Run(Exchange):
         self._progress: Progress | None = None
         self._missing_bytes = 0
         self._credits = 0
+        self._trace_path: Path | None = None
         self._upload: Iterator[tuple[pb.Chunk, Bytes | None, int]] | None = None
         self._places: dict[int, memoryview] = {}  # by input
         self._uploaded: threading.Event | None = None
@@ -65,6 +67,8 @@ class Run(Exchange):
             request.run.deadline = registry.connection.deadline
         if registry.connection.is_profiling:
             request.run.profile = True
+        if registry.connection.is_tracing:
+            request.run.trace = True
         self._streamed = self._add_arguments(payloads)
         if self._streamed:
             self.is_streamed = True
@@ -106,6 +110,20 @@ class Run(Exchange):
                 arguments.append(b"")
                 streamed.append((index, payload))
         return streamed
+
+    def trace_to(self, path: Path) -> None:
+        """Before it is sent, so that a path which cannot be written costs no job."""
+        saving.check_writable(path)
+        self.request.run.trace = True
+        self._trace_path = path.absolute()
+
+    def check(self) -> None:
+        """Also writes the trace, on the thread of whoever first learns that the job has succeeded."""
+        super().check()
+        path, self._trace_path = self._trace_path, None
+        if path and self.result:
+            with saving.replacing(path) as file:
+                file.write(self.result.report.trace.encode())
 
     def wait_for_upload(self) -> None:
         if self._uploaded:
@@ -252,7 +270,8 @@ class Future:
         assert self._run.result is not None
         report = as_dict(self._run.result.report)
         profile = report["profile"] if self._run.result.report.HasField("profile") else None
-        return {**report, "transport": report["transport"] or None, "profile": profile}
+        optional = {name: report[name] or None for name in ("transport", "trace")}
+        return {**report, **optional, "profile": profile}
 
     def _wait(self, timeout: float | None) -> None:
         try:

@@ -1,13 +1,15 @@
-"""Writes a safetensors file from what a job gives."""
+"""Writes what a job gives to a file, which appears whole or not at all."""
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import secrets
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,6 +19,31 @@ from .arrays import Array
 from .errors import invalid
 from .files import METADATA_KEY, QUANTIZATION_KEY, QUANTIZATION_VERSION
 from .quantized import Quantization
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the path's place once it is whole."""
+    unfinished = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with unfinished.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    except OSError as error:
+        raise errors.from_system(error, str(path)) from None
+    finally:
+        unfinished.unlink(missing_ok=True)
+
+
+def check_writable(path: Path) -> None:
+    if os.path.lexists(path) and not path.is_file():
+        raise invalid(f"{path}: it is not a file")
+    try:
+        tempfile.TemporaryFile(dir=path.parent).close()
+    except OSError as error:
+        raise errors.from_system(error, str(path)) from None
 
 
 def _dtype_name(dtype: dtypes.DType) -> str:
@@ -67,16 +94,7 @@ def write(path: Path, names: Sequence[str], arrays: Sequence[Array], described: 
         }
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    unfinished = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
-    try:
-        with unfinished.open("xb") as file:
-            file.write(len(text).to_bytes(8, "little") + text)
-            for name in widest_first:
-                file.write(tensors[name].reshape(-1).view(np.uint8).data)
-            file.flush()
-            os.fsync(file.fileno())
-        unfinished.replace(path)
-    except OSError as error:
-        raise errors.from_system(error, str(path)) from None
-    finally:
-        unfinished.unlink(missing_ok=True)
+    with replacing(path) as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for name in widest_first:
+            file.write(tensors[name].reshape(-1).view(np.uint8).data)
