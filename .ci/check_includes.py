@@ -13,7 +13,7 @@ MAY_INCLUDE = {
     "ops": ["core"],
     "plan": ["core", "ops"],
     "collectives": ["core", "proto", "backends"],
-    "worker": ["core", "proto", "backends", "collectives"],
+    "worker": ["core", "files", "proto", "backends", "collectives"],
     "coordinator": ["core", "files", "proto", "ops", "plan"],
     "client": ["core", "files", "proto", "ops"],
     "cli": [

@@ -18,6 +18,12 @@ const Option connect_options[] = {
     {0},
 };
 
+const Option storage_options[] = {
+    {"data-dir", OPTION_TEXT, "DIR",
+     "shared storage, whose .safetensors files any client may have workers read"},
+    {0},
+};
+
 const char *command_named_address(const Arguments *arguments) {
     const char *variable = getenv("PLAIT_ADDRESS");
     return arguments_text(arguments, "connect", variable && *variable ? variable : NULL);

@@ -51,6 +51,9 @@ const char *command_key_path(const Arguments *arguments);
 // From --allow, else beside the coordinator's key.
 void command_allow_list(const Arguments *arguments, const char *key_path, char path[PATH_MAX]);
 
+// --data-dir, for the commands whose workers serve clients.
+extern const Option storage_options[];
+
 // --json, for listings.
 extern const Option listing_options[];
 

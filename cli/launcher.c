@@ -1,5 +1,6 @@
 #include "cli/launcher.h"
 
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -26,6 +27,7 @@ typedef struct {
     int threads;
     int64_t memory;
     double patience;
+    char data_dir[PATH_MAX]; // empty for none
     char log_level[WORD_SIZE];
     char log_format[WORD_SIZE];
 } Summons;
@@ -48,7 +50,8 @@ static bool obey(const World *world, const Summons *summons, Error *error) {
                              .device = summons->device,
                              .threads = summons->threads,
                              .memory = summons->memory,
-                             .patience = summons->patience};
+                             .patience = summons->patience,
+                             .data_dir = *summons->data_dir ? summons->data_dir : NULL};
     return worker_setup_run(&(WorkerSetup){options, summons->speeds}, world, error);
 }
 
@@ -65,6 +68,8 @@ bool launcher_work(Launcher *launcher, const WorkerSetup *setup, Error *error) {
     if (snprintf(summons.device, LIST_SIZE, "%s", options->device) >= LIST_SIZE ||
         snprintf(summons.speeds, LIST_SIZE, "%s", setup->speeds) >= LIST_SIZE)
         return FAIL(error, ERROR_INVALID, "the list of devices or of speeds is too long");
+    if (options->data_dir && snprintf(summons.data_dir, PATH_MAX, "%s", options->data_dir) >= PATH_MAX)
+        return FAIL(error, ERROR_INVALID, "--data-dir is too long");
     if (!is_on_one_host(launcher)) {
         if (!reach_list_own(&summons.addresses, error))
             return false;

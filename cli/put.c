@@ -6,6 +6,7 @@
 
 #include "cli/command.h"
 #include "cli/progress.h"
+#include "client/shared_files.h"
 #include "core/table.h"
 #include "proto/types.h"
 
@@ -13,6 +14,8 @@ static const Option options[] = {
     {"name", OPTION_TEXT, "NAME", "the name of a single tensor"},
     {"prefix", OPTION_TEXT, "TEXT", "goes before every name"},
     {"transient", OPTION_FLAG, NULL, "keep no copy on the coordinator; it is lost with any worker"},
+    {"shared", OPTION_FLAG, NULL,
+     "each FILE lies within the workers' --data-dir, and they read it themselves"},
     {"quiet", OPTION_FLAG, NULL, "print no progress and no summary", 'q'},
     {0},
 };
@@ -153,8 +156,36 @@ static ExitStatus send_all(Batch *batch) {
     return done ? STATUS_DONE : command_fail(&error);
 }
 
+static bool share_one(Session *session, const Arguments *arguments, const char *path, Error *error) {
+    const char *prefix = arguments_text(arguments, "prefix", "");
+    Call *survey = shared_file_survey(session, path, error);
+    Call *keeping = survey && call_wait(survey, -1, error)
+                        ? shared_file_keep(session, call_result(survey), prefix, error)
+                        : NULL;
+    bool done = keeping && call_wait(keeping, -1, error);
+    if (done && !arguments_find(arguments, "quiet"))
+        fprintf(stderr, "%s: %zu shared tensors\n", path, call_result(keeping)->n_outputs);
+    call_destroy(keeping);
+    call_destroy(survey);
+    return done;
+}
+
+static bool share_all(Session *session, const Arguments *arguments, Arena *arena, Error *error) {
+    (void)arena;
+    bool done = true;
+    for (int i = 0; done && i < arguments->operands.count; i++)
+        done = share_one(session, arguments, arguments->operands.items[i], error);
+    return done;
+}
+
 static ExitStatus run(const Arguments *arguments, Launcher *launcher) {
     (void)launcher;
+    bool is_shared = arguments_find(arguments, "shared") != NULL;
+    if (is_shared && (arguments_has_typed(arguments, "name") || arguments_has_typed(arguments, "transient")))
+        return command_misuse(
+            &(Error){ERROR_INVALID, "--shared takes whole files, and cannot go with --name or --transient"});
+    if (is_shared)
+        return command_with_session(arguments, share_all);
     Batch batch = {arguments};
     ExitStatus status = send_all(&batch);
     for (int i = 0; i < batch.files.count; i++)

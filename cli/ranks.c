@@ -106,6 +106,8 @@ static void compose(Launch *launch, const Ranks *ranks) {
         add_word(launch, format(launch, "--memory=%lld", (long long)options->memory));
     if (*ranks->setup->speeds)
         add_word(launch, format(launch, "--speed=%s", ranks->setup->speeds));
+    if (options->data_dir)
+        add_word(launch, format(launch, "--data-dir=%s", options->data_dir));
     add_word(launch, NULL);
     add_variable(launch, NULL);
 }

@@ -58,6 +58,12 @@ static bool read_options(const Arguments *arguments, CoordinatorOptions *coordin
     return read_settings(arguments, &coordinator->settings, error);
 }
 
+static bool read_data_dir(const Arguments *arguments, ClusterOptions *cluster, Error *error) {
+    cluster->worker.options.data_dir = arguments_text(arguments, "data-dir", NULL);
+    return cluster->workers > 0 || !arguments_has_typed(arguments, "data-dir") ||
+           FAIL(error, ERROR_INVALID, "--data-dir cannot apply with --workers 0; give it to 'plait worker'");
+}
+
 static ExitStatus announce_and_wait(const char *address, void *context) {
     (void)context;
     printf("listening on %s\n", address);
@@ -71,7 +77,7 @@ static ExitStatus serve(const Arguments *arguments, Launcher *launcher) {
     Error error;
     if (!cluster_options_read(arguments, launcher, &cluster, &error) ||
         !read_options(arguments, &cluster.coordinator, &error) ||
-        !http_address_read(arguments, &cluster.http, &error))
+        !read_data_dir(arguments, &cluster, &error) || !http_address_read(arguments, &cluster.http, &error))
         return command_misuse(&error);
     const char *key_path = command_key_path(arguments);
     Key key;
@@ -100,7 +106,7 @@ const Command serve_command = {
                 "  mpirun -n 4 --bind-to none plait serve\n"
                 "  plait serve --workers 0 --listen tcp://0.0.0.0:7440 --key coordinator.key --state "
                 "/var/lib/plait\n",
-    .tables = {options, http_options, cluster_options, worker_options, setting_options},
+    .tables = {options, http_options, cluster_options, worker_options, storage_options, setting_options},
     .spans_ranks = true,
     .run = serve,
 };

@@ -79,6 +79,7 @@ static ExitStatus work(const Arguments *arguments, Launcher *launcher) {
     uint8_t token[WORKER_TOKEN_BYTES];
     worker.options.token = ranks_inherited_token(token) ? token : NULL;
     worker.options.address = command_address(arguments);
+    worker.options.data_dir = arguments_text(arguments, "data-dir", NULL);
     worker.options.patience = arguments_seconds(arguments, "wait", default_wait_seconds);
     // A worker holds nothing that must be saved, so unless it drains, it stops at once, whatever it is doing.
     pid_t owner = (pid_t)arguments_number(arguments, "owner", 0);
@@ -106,6 +107,6 @@ const Command worker_command = {
     .details = "All of a coordinator's workers form one team. SIGTERM lets running jobs end first.\n",
     .examples = "  plait worker --connect tcp://host:7440 --device cuda:0\n"
                 "  mpirun -n 8 --bind-to none plait worker --connect tcp://host:7440\n",
-    .tables = {connect_options, worker_options, options, http_options},
+    .tables = {connect_options, worker_options, storage_options, options, http_options},
     .run = work,
 };

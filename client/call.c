@@ -179,7 +179,10 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     run.shares_memory = connection->shares_memory;
     run.explain = submission->explain;
     run.cluster = (Plait__Cluster *)submission->described;
-    if (submission->function) {
+    if (submission->survey) {
+        run.what_case = PLAIT__RUN__WHAT_SURVEY;
+        run.survey = (char *)submission->survey;
+    } else if (submission->function) {
         run.what_case = PLAIT__RUN__WHAT_FUNCTION;
         run.function = submission->function;
     } else {

@@ -73,6 +73,7 @@ typedef struct {
     const Plait__Cluster *described; // optional, with `explain`: the workers to plan for
     void (*progress)(void *context, const Progress *progress); // optional; called after each chunk
     void *context;
+    const char *survey; // instead of the job, which is empty: a shared file to list
 } Submission;
 
 // Returns once the arguments are sent, or the job has failed, which call_wait then reports. Only what the

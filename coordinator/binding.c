@@ -55,6 +55,18 @@ static bool check_distinct(const Job *job, Error *error) {
     return are_distinct;
 }
 
+static bool check_updates(const Job *job, Error *error) {
+    for (int i = 0; i < job->function->update_count; i++) {
+        const Contents *contents = job->sources[job->function->inputs_updated[i]];
+        const Reference *reference = contents ? contents->reference : NULL;
+        if (reference)
+            return FAIL(error, ERROR_UNSUPPORTED,
+                        "tensor '%s' lies in the shared file %s, so it cannot grow or shrink",
+                        reference->tensor.name, reference->tensor.path);
+    }
+    return true;
+}
+
 bool binding_make(Job *job, Store *store, Error *error) {
     for (int i = 0; i < (int)job->function->job->n_inputs; i++) {
         const Plait__Input *input = job->function->job->inputs[i];
@@ -63,7 +75,7 @@ bool binding_make(Job *job, Store *store, Error *error) {
         else if (!bind_resident(job, store, i, error))
             return false;
     }
-    return check_distinct(job, error);
+    return check_distinct(job, error) && check_updates(job, error);
 }
 
 void binding_undo(Job *job, Store *store) {

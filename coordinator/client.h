@@ -50,6 +50,7 @@ struct Job {
     bool was_answered; // it only waits for its workers to stop
 
     Function *function;
+    const char *survey; // a shared file to list, with a function that does nothing; or NULL
     bool changes_store;
     bool explain;
     bool is_profiled;

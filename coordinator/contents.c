@@ -1,6 +1,7 @@
 #include "coordinator/contents.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "core/numbers.h"
 
@@ -118,8 +119,29 @@ bool contents_view(Contents *contents, const TensorType *type, Blob *blob, int64
     return add_shared(contents, segment, error);
 }
 
+bool contents_refer(Contents *contents, const TensorType *type, const Plait__SharedTensor *tensor,
+                    Error *error) {
+    *contents = (Contents){*type};
+    if (tensor_type_bytes(type) == 0)
+        return true;
+    size_t path_size = strlen(tensor->path) + 1;
+    size_t name_size = strlen(tensor->name) + 1;
+    Reference *reference = malloc(sizeof *reference + path_size + name_size);
+    if (!reference)
+        return FAIL_NO_MEMORY(error);
+    *reference = (Reference){1, PLAIT__SHARED_TENSOR__INIT};
+    reference->tensor.path = memcpy(reference->text, tensor->path, path_size);
+    reference->tensor.name = memcpy(reference->text + path_size, tensor->name, name_size);
+    reference->tensor.file_bytes = tensor->file_bytes;
+    reference->tensor.modified_nanoseconds = tensor->modified_nanoseconds;
+    contents->reference = reference;
+    return true;
+}
+
 bool contents_copy(Contents *copy, const Contents *original, bool is_successor, Error *error) {
-    *copy = (Contents){original->type};
+    *copy = (Contents){original->type, .reference = original->reference};
+    if (copy->reference)
+        copy->reference->references++;
     for (int i = 0; i < original->count; i++) {
         Segment segment = original->segments[i];
         segment.room = is_successor ? segment.room : 0;
@@ -218,5 +240,7 @@ void contents_release(Contents *contents) {
     for (int i = 0; i < contents->count; i++)
         blob_release(contents->segments[i].blob);
     free(contents->segments);
+    if (contents->reference && --contents->reference->references == 0)
+        free(contents->reference);
     *contents = (Contents){0};
 }

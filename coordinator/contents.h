@@ -4,6 +4,7 @@
 
 #include "coordinator/blob.h"
 #include "core/array.h"
+#include "proto/wire.h"
 
 typedef struct {
     Box box;
@@ -13,10 +14,18 @@ typedef struct {
     int64_t room; // positions past the box along that axis, which only this copy may fill
 } Segment;
 
+// Names a tensor on shared storage, which only workers can read.
+typedef struct {
+    int references;
+    Plait__SharedTensor tensor;
+    char text[]; // its path and its name
+} Reference;
+
 typedef struct {
     TensorType type;
     Segment *segments;
     int count;
+    Reference *reference; // instead of segments. Such contents can only be copied and released
 } Contents;
 
 // One dense segment with undefined elements, to be written and then sealed.
@@ -32,6 +41,10 @@ bool contents_find_in_area(const Contents *contents, const Box *box, const Area 
 // A sealed copy of row-major bytes.
 MUST_CHECK bool contents_from_bytes(Contents *contents, Spool *spool, const TensorType *type,
                                     const void *bytes, Error *error);
+
+// Empty ones need no reference, and get none.
+MUST_CHECK bool contents_refer(Contents *contents, const TensorType *type, const Plait__SharedTensor *tensor,
+                               Error *error);
 
 // The dense elements that lie in a blob from that byte on, which is aligned for them. They are not empty.
 MUST_CHECK bool contents_view(Contents *contents, const TensorType *type, Blob *blob, int64_t offset,

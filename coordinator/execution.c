@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "coordinator/places.h"
+#include "coordinator/reads.h"
 #include "core/clock.h"
 #include "core/numbers.h"
 #include "proto/programs.h"
@@ -111,6 +112,9 @@ static Plait__Execute **make_orders(Execution *execution, Area *area, Arena *are
         if (member->shares_memory)
             places_assign(execution, rank, area, arena, order);
         program_encode_values(arena, &plan->programs[rank], order);
+        reads_assign(execution, rank, arena, order);
+        if (execution->brief.survey)
+            order->survey = (char *)execution->brief.survey;
         order->peers = ARENA_NEW(arena, uint32_t, exchanging.count);
         for (int i = 0; order->peers && i < exchanging.count; i++) {
             if (exchanging.items[i] != (uint32_t)rank)
@@ -149,7 +153,7 @@ static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *e
     if (!make_downloads(execution, spool, error))
         return false;
     for (int rank = 0; rank < plan->worker_count; rank++) {
-        if (plan->programs[rank].steps.count > 0)
+        if (plan->programs[rank].steps.count > 0 || (execution->brief.survey && rank == 0))
             execution->shares[rank].member = stand_in ? stand_in : execution->team->members[rank];
     }
     Arena arena = {0};
@@ -248,6 +252,8 @@ static bool end_share(Execution *execution, int rank, const Plait__Finished *fin
     if (execution->brief.is_profiled && !finished->error &&
         !take_times(execution, rank, finished->times, error))
         return false;
+    if (execution->brief.survey && !(execution->survey = wire_copy(&execution->arena, &finished->base)))
+        execution_cancel(execution, &(Error){ERROR_OUT_OF_MEMORY, "the coordinator is out of memory"});
     close_share(execution, share);
     if (finished->team_broke) {
         Error reason;
@@ -324,7 +330,7 @@ void execution_abandon(Execution *execution, const Error *reason) {
             continue;
         }
         // One that is only frozen may yet wake and write its result.
-        if (share->is_placed)
+        if (share->is_placed && execution->area)
             area_retire(execution->area);
         close_share(execution, share);
     }

@@ -27,8 +27,9 @@ typedef struct {
 typedef struct {
     uint64_t job_id;
     bool changes_store;
-    bool is_profiled; // its steps are timed
-    bool is_traced;   // and put on a timeline
+    bool is_profiled;   // its steps are timed
+    bool is_traced;     // and put on a timeline
+    const char *survey; // a shared file that the stand-in is to list, though the plan has no steps; or NULL
 } Brief;
 
 struct Execution {
@@ -49,6 +50,8 @@ struct Execution {
     Error failure;
     int failed_node; // or -1
     uint64_t allocations;
+    int64_t bytes_from_storage;
+    const Plait__Finished *survey; // once that has ended
     double started;
 };
 

@@ -50,7 +50,10 @@ static bool read_inputs(Function *function, Spool *spool, Error *error) {
             continue;
         if (!wire_read_input_type(input, &function->types[i], error))
             return FAIL_IN(error, "input '%s'", input->name);
-        if (!input_is_argument(input) &&
+        if (input->source_case == PLAIT__INPUT__SOURCE_SHARED &&
+            !contents_refer(&function->constants[i], &function->types[i], input->shared, error))
+            return false;
+        if (input->source_case == PLAIT__INPUT__SOURCE_DATA &&
             !function_read_input(function, i, &input->data, spool, &function->constants[i], error))
             return false;
     }
@@ -144,8 +147,11 @@ static bool take_fingerprint(Function *function, Error *error) {
     XXH3_128bits_reset(hasher.state);
     size_t counts[] = {job->n_inputs, job->n_outputs};
     XXH3_128bits_update(hasher.state, counts, sizeof counts);
-    for (size_t i = 0; i < job->n_inputs; i++)
+    for (size_t i = 0; i < job->n_inputs; i++) {
+        bool is_shared = function->constants[i].reference != NULL;
         XXH3_128bits_update(hasher.state, job->inputs[i]->name, strlen(job->inputs[i]->name) + 1);
+        XXH3_128bits_update(hasher.state, &is_shared, sizeof is_shared);
+    }
     for (size_t i = 0; i < job->n_outputs; i++) {
         const Plait__Output *output = job->outputs[i];
         bool keeps[] = {output->keep != NULL, output->keep && output->keep->transient, output->packed};
@@ -288,6 +294,21 @@ static bool build(const Function *function, Resident *const *residents, Table *n
     return true;
 }
 
+// To keep a shared tensor takes only its reference. Its bytes, for an output or an append, take a worker.
+static void mark_remote_inputs(const Function *function, Resident *const *residents,
+                               const PlanOutput *outputs, Graph *graph) {
+    const Plait__Job *job = function->job;
+    for (size_t i = 0; i < job->n_outputs; i++) {
+        if ((size_t)outputs[i].value < job->n_inputs && !outputs[i].keep)
+            graph->values.items[outputs[i].value].is_remote = true;
+    }
+    for (size_t i = 0; i < job->n_inputs; i++) {
+        const Contents *contents = residents[i] ? &residents[i]->contents : &function->constants[i];
+        Value *value = &graph->values.items[i];
+        value->is_remote = contents->reference && (value->is_remote || function->update_count > 0);
+    }
+}
+
 bool function_build_graph(const Function *function, Resident *const *residents, Graph *graph,
                           PlanOutput **outputs, Error *error) {
     *graph = (Graph){0};
@@ -297,5 +318,7 @@ bool function_build_graph(const Function *function, Resident *const *residents, 
     Table names = {0};
     bool built = build(function, residents, &names, graph, *outputs, error);
     table_release(&names);
+    if (built)
+        mark_remote_inputs(function, residents, *outputs, graph);
     return built;
 }

@@ -12,7 +12,7 @@ typedef struct {
     Arena arena;
     const Plait__Job *job;
     TensorType *types;   // by input; unset for a resident
-    Contents *constants; // by input; set for those that came with data
+    Contents *constants; // by input; set for those that came with data, or are shared
     int *inputs_updated; // the inputs that its updates change
     int update_count;
     bool changes_store;

@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "coordinator/execution.h"
+#include "coordinator/reads.h"
 #include "core/clock.h"
 #include "core/kernel_work.h"
 
@@ -86,7 +87,8 @@ static void open_exchange(const Lane *lane, const Step *step, int rank, double s
 
 static void open_shipment(const Lane *lane, const Step *step, double start, double stop) {
     const Shipment *shipment = step->shipment;
-    open_slice(lane, "transfer", step->kind == STEP_SEND ? "send" : "receive", start, stop);
+    const char *name = step->kind == STEP_SEND ? "send" : "receive";
+    open_slice(lane, "transfer", step_reads_storage(lane->job->execution, step) ? "read" : name, start, stop);
     fprintf(lane->out, "\"piece\":\"%s\",\"bytes\":%" PRId64 ",", box_text(&shipment->box).chars,
             shipment_bytes(shipment));
 }

@@ -27,8 +27,8 @@ static void write_jobs(FILE *out, const Totals *totals, const Plait__Status *sta
 }
 
 static void write_traffic(FILE *out, const Totals *totals) {
-    static const char *const paths[TRAFFIC_COUNT] = {"from_clients", "to_clients", "to_workers",
-                                                     "from_workers", "between_workers"};
+    static const char *const paths[TRAFFIC_COUNT] = {"from_clients", "to_clients",      "to_workers",
+                                                     "from_workers", "between_workers", "from_storage"};
     metrics_heading(out, "plait_tensor_bytes_total", "counter", "Bytes of tensors that finished jobs moved.");
     for (int path = 0; path < TRAFFIC_COUNT; path++)
         metrics_sample(out, "plait_tensor_bytes_total", (const char *[]){"path", paths[path], NULL},

@@ -1,6 +1,7 @@
 #include "coordinator/requests.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -67,6 +68,9 @@ static bool open_ledger(const Context *context, Job *job, Error *error) {
 static Function *find_function(const Context *context, const Plait__Run *run, Error *error) {
     if (run->what_case == PLAIT__RUN__WHAT_JOB)
         return make_function(context, run->job, error);
+    static const Plait__Job nothing = PLAIT__JOB__INIT;
+    if (run->what_case == PLAIT__RUN__WHAT_SURVEY)
+        return make_function(context, &nothing, error);
     Function *function = NULL;
     if (run->what_case == PLAIT__RUN__WHAT_FUNCTION)
         function = table_get(&context->client->functions, &run->function, sizeof run->function);
@@ -77,6 +81,16 @@ static Function *find_function(const Context *context, const Plait__Run *run, Er
     else
         error_set(error, ERROR_INVALID, "the run has neither a job nor a function");
     return function;
+}
+
+static bool take_survey(Job *job, const char *path, Error *error) {
+    if (!*path || strlen(path) >= PATH_MAX || !text_is_clean(path))
+        return FAIL(error, ERROR_INVALID,
+                    "a shared file's path must be text of 1 to %d bytes, without control characters",
+                    PATH_MAX - 1);
+    job->is_profiled = job->is_traced = false;
+    job->survey = arena_copy_text(&job->arena, path);
+    return job->survey || FAIL_NO_MEMORY(error);
 }
 
 static bool admit(const Context *context, Job *job, Error *error) {
@@ -100,6 +114,8 @@ static bool admit(const Context *context, Job *job, Error *error) {
                     "a job cannot run on a described cluster, only be explained for it");
     if (run->cluster && !described_cluster_read(&job->arena, run->cluster, &job->described, error))
         return FAIL_IN(error, "the described cluster");
+    if (run->what_case == PLAIT__RUN__WHAT_SURVEY && !take_survey(job, run->survey, error))
+        return false;
     job->function = find_function(context, run, error);
     if (!job->function)
         return false;

@@ -81,6 +81,12 @@ Plait__Result *result_make(Job *job, const Commit *commit, Error *error) {
     Plait__Report *report = result->report;
     if (report->n_collectives > 0)
         report->transport = (char *)team_transport(execution->team);
+    report->bytes_from_storage = (uint64_t)execution->bytes_from_storage;
+    report->bytes_to_workers -= report->bytes_from_storage;
+    if (execution->survey) {
+        result->surveyed = execution->survey->surveyed;
+        result->n_surveyed = execution->survey->n_surveyed;
+    }
     report->allocations = execution->allocations;
     report->planned = job->was_planned;
     report->attempts = (uint32_t)job->attempts;

@@ -43,7 +43,9 @@ static void add_tensor(Save *save, Arena *arena, const Resident *resident) {
     saved->tensor = new_message(arena, &plait__tensor__descriptor);
     if (saved->tensor)
         resident_describe(arena, resident, saved->tensor);
-    if (resident->is_durable) {
+    if (resident->contents.reference) {
+        saved->shared = &resident->contents.reference->tensor;
+    } else if (resident->is_durable) {
         save->contents[save->record.n_edits + save->record.n_tensors] = &resident->contents;
         saved->bytes = new_message(arena, &plait__extent__descriptor);
     }

@@ -47,6 +47,29 @@ static bool claim_workers(Team *team, const Plan *plan, Member **stand_in) {
     return false;
 }
 
+static bool claim_surveyor(Team *team, Member **surveyor) {
+    for (int rank = 0; rank < team->size; rank++) {
+        *surveyor = team->members[rank];
+        if (is_available(*surveyor))
+            return true;
+    }
+    team->members[0]->is_reserved = true;
+    return false;
+}
+
+// Any worker may be given a piece, so it is better to hear of one that cannot read now than at some later
+// job.
+static bool check_data_dirs(const Team *team, Error *error) {
+    for (int rank = 0; rank < team->size; rank++) {
+        const Plait__Join *about = team->members[rank]->about;
+        if (!about->has_data_dir)
+            return FAIL(error, ERROR_UNSUPPORTED,
+                        "worker %d (pid %lld on %s) has no --data-dir, so it cannot read shared files", rank,
+                        (long long)about->pid, about->host);
+    }
+    return team->size > 0 || FAIL(error, ERROR_UNAVAILABLE, "the coordinator has no worker");
+}
+
 // For a job that has no plan. One that has lost workers may need more than are left.
 static Attempt wait_for_workers(const Scheduler *scheduler, Job *job, Error *error) {
     bool lacks_means = error->code == ERROR_OUT_OF_MEMORY || error->code == ERROR_UNSUPPORTED;
@@ -105,11 +128,13 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
     Member *stand_in = NULL;
     int64_t growth = 0;
     bool has_room = room_check(&scheduler->settings, job, cached->plan, &growth, error);
-    if (!has_room || !claim_workers(team, cached->plan, &stand_in)) {
+    if (!has_room ||
+        !(job->survey ? claim_surveyor(team, &stand_in) : claim_workers(team, cached->plan, &stand_in))) {
         cached_plan_release(cached);
         return has_room ? JOB_BLOCKED : JOB_FAILED;
     }
-    Brief brief = {job->id, job->changes_store, job->is_profiled || job->is_traced, job->is_traced};
+    Brief brief = {job->id, job->changes_store, job->is_profiled || job->is_traced, job->is_traced,
+                   job->survey};
     job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
                                           &scheduler->store->spool, &brief, error);
     if (!job->execution)
@@ -131,6 +156,8 @@ static Attempt start_bound(Scheduler *scheduler, Job *job, Error *error) {
     PlanQuery query = {job->function, job->residents, team};
     if (job->explain)
         return explain(scheduler, job, query, error);
+    if (job->survey && !check_data_dirs(team, error))
+        return wait_for_workers(scheduler, job, error);
     if (!binding_is_free(job))
         return JOB_BLOCKED;
     uint64_t searches = scheduler->plans.searches;

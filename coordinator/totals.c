@@ -10,7 +10,7 @@ static void add_traffic(uint64_t *bytes, const Job *job, const Plait__Report *re
     const Plait__Job *message = job->function->job;
     const Plan *plan = job->execution->plan;
     for (size_t i = 0; i < message->n_inputs; i++) {
-        if (!input_is_resident(message->inputs[i]))
+        if (!input_is_resident(message->inputs[i]) && !job->sources[i]->reference)
             bytes[TRAFFIC_FROM_CLIENTS] += (uint64_t)tensor_type_bytes(&job->function->types[i]);
     }
     for (size_t i = 0; i < message->n_outputs; i++) {
@@ -22,6 +22,7 @@ static void add_traffic(uint64_t *bytes, const Job *job, const Plait__Report *re
             bytes[TRAFFIC_FROM_WORKERS] += (uint64_t)tensor_type_bytes(&plan->downloads.items[i].type);
     }
     bytes[TRAFFIC_TO_WORKERS] += report->bytes_to_workers;
+    bytes[TRAFFIC_FROM_STORAGE] += report->bytes_from_storage;
     bytes[TRAFFIC_BETWEEN_WORKERS] += report->bytes_between_workers;
 }
 

@@ -4,6 +4,8 @@
 #include <stddef.h>
 
 #include "core/array.h"
+#include "core/quantized.h"
+#include "files/confined.h"
 
 // A file open for reading. Its format is told by its content: .npy, .npz, .safetensors, or the JSON index of
 // a sharded .safetensors.
@@ -30,6 +32,21 @@ int tensor_file_find(const TensorFile *file, const char *name, Error *error);
 // is mapped, not copied; only a compressed one is inflated into memory, and a quantized one packed there. A
 // tensor of a dtype that plait lacks fails here, and leaves the others usable.
 MUST_CHECK bool tensor_file_read(TensorFile *file, int index, Array *array, Error *error);
+
+// As tensor_file_open, for a .safetensors file or an index that `confined_open` allows, as it must each
+// shard. The folder must outlive it.
+MUST_CHECK TensorFile *tensor_file_open_within(const char *folder, const char *path, Error *error);
+
+// Where a tensor of such a file lies.
+typedef struct {
+    const char *path; // within the folder; in an index, that of its shard. It lives as long as the file
+    FileStamp stamp;
+    TensorType type;
+    int64_t offsets[PART_COUNT]; // in bytes: of its elements, or of each part of a quantized one
+} TensorSite;
+
+// Reads nothing but headers.
+MUST_CHECK bool tensor_file_locate(TensorFile *file, int index, TensorSite *site, Error *error);
 
 // Gives back the memory of a tensor that was read, and ends the life of its array. Optional.
 void tensor_file_drop(TensorFile *file, int index);

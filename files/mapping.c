@@ -34,7 +34,7 @@ static bool read_to_end(Mapping *mapping, int descriptor, Error *error) {
     return true;
 }
 
-static bool map_descriptor(Mapping *mapping, int descriptor, Error *error) {
+bool mapping_open_descriptor(Mapping *mapping, int descriptor, Error *error) {
     struct stat status;
     if (fstat(descriptor, &status) != 0)
         return FAIL_ERRNO(error, "cannot read it");
@@ -57,7 +57,7 @@ bool mapping_open(Mapping *mapping, const char *path, Error *error) {
     int descriptor = open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0)
         return FAIL_ERRNO(error, "cannot open it");
-    bool is_open = map_descriptor(mapping, descriptor, error);
+    bool is_open = mapping_open_descriptor(mapping, descriptor, error);
     close(descriptor);
     if (!is_open)
         mapping_close(mapping);

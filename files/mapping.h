@@ -15,6 +15,9 @@ typedef struct {
 // The error does not name the file.
 MUST_CHECK bool mapping_open(Mapping *mapping, const char *path, Error *error);
 
+// The same for a file that is open, and stays so.
+MUST_CHECK bool mapping_open_descriptor(Mapping *mapping, int descriptor, Error *error);
+
 // Takes a range out of this process's resident memory. It can still be read.
 void mapping_forget(const Mapping *mapping, const void *start, size_t size);
 

@@ -7,6 +7,7 @@
 
 #include "core/numbers.h"
 #include "files/npy.h"
+#include "files/quantized.h"
 
 typedef bool Opener(TensorFile *file, Error *error);
 
@@ -82,22 +83,38 @@ static bool index_names(TensorFile *file, Error *error) {
     return true;
 }
 
+static bool map_file(TensorFile *file, Error *error) {
+    if (!file->folder)
+        return mapping_open(&file->mapping, file->path, error);
+    int descriptor = confined_open(file->folder, file->path, error);
+    if (descriptor < 0)
+        return false;
+    bool is_mapped = file_stamp_read(descriptor, &file->stamp, error) &&
+                     mapping_open_descriptor(&file->mapping, descriptor, error);
+    close(descriptor);
+    return is_mapped;
+}
+
 static bool list_entries(TensorFile *file, const char *path, bool is_shard, Error *error) {
     file->path = arena_copy_text(&file->arena, path);
     if (!file->path)
         return FAIL_NO_MEMORY(error);
-    if (!mapping_open(&file->mapping, path, error))
+    if (!map_file(file, error))
         return false;
     Opener *opener = recognise(&file->mapping);
     if (!opener)
         return refuse_format(&file->mapping, error);
     if (is_shard && opener != safetensors_open)
         return FAIL(error, ERROR_INVALID, "it is not a .safetensors file");
+    if (file->folder && opener != safetensors_open && opener != shard_index_open)
+        return FAIL(error, ERROR_UNSUPPORTED, "only .safetensors files and their indexes can be shared");
     return opener(file, error) && index_names(file, error);
 }
 
-static TensorFile *open_file(const char *path, bool is_shard, Error *error) {
+static TensorFile *open_file(const char *folder, const char *path, bool is_shard, Error *error) {
     TensorFile *file = calloc(1, sizeof *file);
+    if (file)
+        file->folder = folder;
     if (file ? list_entries(file, path, is_shard, error) : FAIL_NO_MEMORY(error))
         return file;
     error_add_context(error, "%s", path);
@@ -106,11 +123,15 @@ static TensorFile *open_file(const char *path, bool is_shard, Error *error) {
 }
 
 TensorFile *tensor_file_open(const char *path, Error *error) {
-    return open_file(path, false, error);
+    return open_file(NULL, path, false, error);
 }
 
-TensorFile *tensor_file_open_shard(const char *path, Error *error) {
-    return open_file(path, true, error);
+TensorFile *tensor_file_open_within(const char *folder, const char *path, Error *error) {
+    return open_file(folder, path, false, error);
+}
+
+TensorFile *tensor_file_open_shard(const TensorFile *index, const char *path, Error *error) {
+    return open_file(index->folder, path, true, error);
 }
 
 static void close_without_shards(TensorFile *file) {
@@ -190,6 +211,24 @@ bool tensor_file_read(TensorFile *file, int index, Array *array, Error *error) {
     if (entry->array.dtype == DTYPE_NONE && !file->read_entry(file, entry, error))
         return FAIL_IN(error, "%s: tensor '%s'", file->path, entry->name);
     *array = entry->array;
+    return true;
+}
+
+bool tensor_file_locate(TensorFile *file, int index, TensorSite *site, Error *error) {
+    if (file->entries.items[index].shard)
+        file = shard_index_follow(file, &file->entries.items[index], &index, error);
+    if (!file)
+        return false;
+    const Entry *entry = &file->entries.items[index];
+    if (entry->refusal)
+        return FAIL(error, ERROR_UNSUPPORTED, "%s: %s", file->path, entry->refusal);
+    const char *start = (const char *)file->mapping.bytes;
+    const Packing *packing = entry->packing;
+    *site = (TensorSite){file->path, file->stamp, packing ? packing->type : array_type(&entry->array)};
+    if (!packing)
+        site->offsets[0] = (const char *)entry->array.data - start;
+    for (int part = 0; packing && part < PART_COUNT && packing->parts[part]; part++)
+        site->offsets[part] = packing->parts[part] - start;
     return true;
 }
 

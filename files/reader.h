@@ -25,6 +25,8 @@ typedef struct Archive Archive;
 struct TensorFile {
     Arena arena;
     const char *path;
+    const char *folder; // that the path is confined to; or NULL
+    FileStamp stamp;    // if it is
     Mapping mapping;
     LIST(Entry) entries;
     Table entries_by_name;
@@ -36,7 +38,10 @@ struct TensorFile {
 };
 
 // As tensor_file_open, for a file that an index names, which may be nothing but .safetensors.
-MUST_CHECK TensorFile *tensor_file_open_shard(const char *path, Error *error);
+MUST_CHECK TensorFile *tensor_file_open_shard(const TensorFile *index, const char *path, Error *error);
+
+// The shard of an index that has the entry, opened if need be, and the entry's index in it.
+MUST_CHECK TensorFile *shard_index_follow(TensorFile *file, const Entry *entry, int *index, Error *error);
 
 // Each lists the entries of a file that is mapped.
 MUST_CHECK bool npy_open(TensorFile *file, Error *error);

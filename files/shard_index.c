@@ -6,19 +6,26 @@
 
 #include "files/reader.h"
 
-static bool read_from_shard(TensorFile *file, Entry *entry, Error *error) {
+TensorFile *shard_index_follow(TensorFile *file, const Entry *entry, int *index, Error *error) {
     TensorFile *shard = table_get(&file->shards, entry->shard, strlen(entry->shard));
     if (!shard) {
-        shard = tensor_file_open_shard(entry->shard, error);
+        shard = tensor_file_open_shard(file, entry->shard, error);
         if (!shard)
-            return false;
+            return NULL;
         if (!table_put(&file->shards, entry->shard, strlen(entry->shard), shard)) {
             tensor_file_close(shard);
-            return FAIL_NO_MEMORY(error);
+            error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
+            return NULL;
         }
     }
-    int index = tensor_file_find(shard, entry->name, error);
-    return index >= 0 && tensor_file_read(shard, index, &entry->array, error);
+    *index = tensor_file_find(shard, entry->name, error);
+    return *index >= 0 ? shard : NULL;
+}
+
+static bool read_from_shard(TensorFile *file, Entry *entry, Error *error) {
+    int index = 0;
+    TensorFile *shard = shard_index_follow(file, entry, &index, error);
+    return shard && tensor_file_read(shard, index, &entry->array, error);
 }
 
 // A downloaded index must not make plait read files from elsewhere on the machine.

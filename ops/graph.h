@@ -13,6 +13,7 @@ typedef struct {
     int view_depth;     // how many views lie between it and its elements
     bool superseded;    // an update has made a later version
     bool was_quantized; // it comes from a quantized tensor, such as by a slice that starts inside a block
+    bool is_remote;     // an input that workers can be made to read, but whose bytes only they can give back
 
     // Of a quantized value, whose type is its packed form's:
     int64_t hidden_before; // positions of the quantized axis that a slice has left out

@@ -100,6 +100,10 @@ bool draft_is_stored(const Draft *draft, int value) {
     return draft_value(draft, value)->node < 0 && draft->request->inputs[value].stored;
 }
 
+bool draft_is_at_hand(const Draft *draft, int value) {
+    return draft_is_stored(draft, value) && !draft_value(draft, value)->is_remote;
+}
+
 double draft_memory_left(const Draft *draft, int worker) {
     return (double)draft->cluster->workers[worker].memory_free - draft->placed_bytes[worker];
 }

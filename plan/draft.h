@@ -78,6 +78,9 @@ const Node *draft_view_of(const Draft *draft, int value);
 // Whether the coordinator has the value's bytes.
 bool draft_is_stored(const Draft *draft, int value);
 
+// Whether it is, and a download of it takes no worker.
+bool draft_is_at_hand(const Draft *draft, int value);
+
 // What a worker has free for a node, as far as is known before buffers are shared out.
 double draft_memory_left(const Draft *draft, int worker);
 

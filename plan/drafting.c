@@ -187,7 +187,7 @@ static bool needs_workers(const Draft *draft) {
     for (int i = 0; i < draft->request->output_count; i++) {
         const PlanOutput *output = &draft->request->outputs[i];
         bool is_empty = shape_count(&draft_value(draft, output->value)->type.shape) == 0;
-        if (!is_empty && !(output->download && draft_is_stored(draft, output->value)))
+        if (!is_empty && !(output->download && draft_is_at_hand(draft, output->value)))
             return true;
     }
     return false;

@@ -12,7 +12,7 @@ enum {
 int results_claim_download(Draft *draft, int value) {
     Plan *plan = draft->plan;
     if (draft->values[value].download == 0) {
-        Download download = {draft_value(draft, value)->type, draft_is_stored(draft, value) ? value : -1};
+        Download download = {draft_value(draft, value)->type, draft_is_at_hand(draft, value) ? value : -1};
         LIST_APPEND(&plan->arena, &plan->downloads, download);
         draft->values[value].download = plan->downloads.count;
         if (download.input < 0 && draft->cluster->count > 0)
@@ -41,7 +41,8 @@ static void send_in_parts(Draft *draft, int value, const Need *need, int downloa
 int results_download(Draft *draft, int value) {
     bool was_sent = draft->values[value].download > 0;
     int index = results_claim_download(draft, value);
-    if (was_sent || draft_is_stored(draft, value) || shape_count(&draft_value(draft, value)->type.shape) == 0)
+    if (was_sent || draft_is_at_hand(draft, value) ||
+        shape_count(&draft_value(draft, value)->type.shape) == 0)
         return index;
     NeedList cover = spread_cover(draft, value);
     // A view or a resident may need an upload or a dense copy before it can be sent.
@@ -171,7 +172,7 @@ void results_finish(Draft *draft) {
     for (int i = 0; i < request->output_count && !draft_failed(draft); i++) {
         // What the coordinator already stores is placed by the first job that uses it.
         const PlanOutput *output = &request->outputs[i];
-        if (output->keep && !(output->download && draft_is_stored(draft, output->value)))
+        if (output->keep && !(output->download && draft_is_at_hand(draft, output->value)))
             keep_value(draft, output->value, &draft->plan->outputs[i].kept);
     }
 }

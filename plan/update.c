@@ -284,7 +284,7 @@ static bool needs_no_worker(const Draft *draft, const Node *node) {
     const Port *inserted = &node->inputs[1];
     return draft_is_stored(draft, before) && draft->values[before].pieces.count == 0 &&
            !draft->values[node->outputs[0].value].wanted &&
-           (!port_is_present(inserted) || draft_is_stored(draft, inserted->value));
+           (!port_is_present(inserted) || draft_is_at_hand(draft, inserted->value));
 }
 
 static void make_version(Draft *draft, const Node *node, const Splice *splice, bool adds_elements) {

@@ -8,6 +8,7 @@
 #include "proto/programs.h"
 #include "worker/placed.h"
 #include "worker/profiler.h"
+#include "worker/storage.h"
 
 enum {
     CLOCK_COMPARISONS = 8
@@ -30,6 +31,9 @@ typedef struct {
     bool team_broke;
     int64_t uncredited_bytes;
     size_t next_place;
+    size_t next_read;
+    Storage storage;
+    InputList surveyed;
     LIST(uint64_t) freed; // buffers to drop afterwards, since this job may use them
 } Run;
 
@@ -278,10 +282,26 @@ static bool ship_in_place(Run *run) {
     return true;
 }
 
+// False if the step reads no shared file.
+static bool read_from_storage(Run *run) {
+    const Plait__Execute *order = run->order;
+    const Plait__Read *read = run->next_read < order->n_reads ? order->reads[run->next_read] : NULL;
+    if (!read || read->step != run->step - run->program->steps.items)
+        return false;
+    run->next_read++;
+    const Shipment *shipment = run->step->shipment;
+    bool is_reading = is_healthy(run) && storage_begin(&run->storage, read, shipment, &run->failure);
+    for (bool is_done = false; is_reading && !is_done;)
+        is_reading =
+            is_healthy(run) && storage_continue(&run->storage, shipment, run->backend,
+                                                run->buffers[shipment->slot], &is_done, &run->failure);
+    return true;
+}
+
 static bool take_step(Run *run, Error *error) {
     switch (run->step->kind) {
     case STEP_RECEIVE:
-        return ship_in_place(run) || receive(run, run->step->shipment, error);
+        return ship_in_place(run) || read_from_storage(run) || receive(run, run->step->shipment, error);
     case STEP_SEND:
         return ship_in_place(run) || send_back(run, run->step->shipment, error);
     case STEP_EXCHANGE:
@@ -364,6 +384,8 @@ static Program *find_program(Executor *executor, const Plait__Execute *order, Er
 static bool report(Run *run, uint64_t allocations, Plait__StepTimes *times, Error *error) {
     Plait__Error failure = wire_error(&run->failure);
     Plait__Finished finished = PLAIT__FINISHED__INIT;
+    finished.surveyed = run->surveyed.items;
+    finished.n_surveyed = (size_t)run->surveyed.count;
     finished.job = run->order->job;
     finished.error = run->failure.code == ERROR_NONE ? NULL : &failure;
     finished.node = run->failed_node;
@@ -396,13 +418,15 @@ static void account(const Run *run, double seconds) {
 }
 
 bool executor_run(Executor *executor, const Plait__Execute *order, Error *error) {
-    Run run = {executor, executor->pool.backend, order, find_program(executor, order, error),
-               .failed_node = -1};
+    Run run = {executor,          executor->pool.backend,         order, find_program(executor, order, error),
+               .failed_node = -1, .storage = {executor->data_dir}};
     if (!run.program)
         return false;
     double started = clock_seconds();
     uint64_t allocations_before = executor->pool.allocations;
     reserve_buffers(&run);
+    if (*order->survey)
+        storage_survey(&run.storage, order->survey, &run.arena, &run.surveyed, &run.failure);
     if (order->profile)
         run.profiler = profiler_start(&run.arena, run.program, run.backend);
     if (order->profile && !run.profiler)
@@ -410,6 +434,7 @@ bool executor_run(Executor *executor, const Plait__Execute *order, Error *error)
     if (order->trace)
         profiler_trace(run.profiler, started);
     bool goes_on = take_steps(&run, error) && still_has_device(&run, error);
+    storage_release(&run.storage);
     Plait__StepTimes *times = profiler_stop(run.profiler);
     goes_on = goes_on && end_trace(&run, error);
     // Its peers may have begun exchanges that it never came to.

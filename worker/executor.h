@@ -16,11 +16,13 @@ typedef struct {
     bool is_valid;
 } StoredProgram;
 
-// Starts zeroed but for the link, the pool, the figures and, before the first job of a team, the collectives.
+// Starts zeroed but for the link, the pool, the figures, the data folder and, before the first job of a team,
+// the collectives.
 typedef struct {
     Link link;
     Pool pool;
     WorkerFigures *figures;
+    const char *data_dir;     // or NULL
     Collectives *collectives; // NULL in a team of one, and between teams
     Buffer *votes;            // a byte for each rank
     bool mpi_is_spent;        // an MPI exchange was abandoned, and could meet any later one

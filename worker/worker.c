@@ -1,6 +1,7 @@
 // A worker's life: opens its device, then joins and serves a coordinator, as often as it must.
 #include "worker/worker.h"
 
+#include <fcntl.h>
 #include <math.h>
 #include <stdlib.h>
 #include <sys/random.h>
@@ -97,6 +98,7 @@ static bool send_join(Worker *worker, Error *error) {
     join.cpu_share =
         capabilities->memory == MEMORY_HOST ? fmin(host_cpu_quota() / capabilities->threads, 1) : 1;
     join.lacks_f64 = !(capabilities->dtypes >> DTYPE_F64 & 1);
+    join.has_data_dir = worker->options->data_dir != NULL;
     join.speed = worker->options->speed;
     Plait__FromWorker message = PLAIT__FROM_WORKER__INIT;
     message.body_case = PLAIT__FROM_WORKER__BODY_JOIN;
@@ -212,7 +214,17 @@ static bool work(Worker *worker, Error *error) {
     return error->code == ERROR_NONE;
 }
 
+static bool check_data_dir(const char *path, Error *error) {
+    int descriptor = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (descriptor < 0)
+        return FAIL_ERRNO(error, "--data-dir: cannot open the folder %s", path);
+    close(descriptor);
+    return true;
+}
+
 bool worker_run(const WorkerOptions *options, const World *world, Error *error) {
+    if (options->data_dir && !check_data_dir(options->data_dir, error))
+        return false;
     int threads = options->threads > 0 ? options->threads : default_threads(world);
     Backend *backend = device_open(options->device, world->local_rank, threads, error);
     if (!backend)
@@ -222,6 +234,7 @@ bool worker_run(const WorkerOptions *options, const World *world, Error *error) 
         worker->options = options;
         worker->world = world;
         worker->backend = backend;
+        worker->executor.data_dir = options->data_dir;
         worker->executor.figures = options->figures ? options->figures : &worker->unread_figures;
     }
     bool ended_well = worker ? work(worker, error) : FAIL_NO_MEMORY(error);

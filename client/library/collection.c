@@ -2,7 +2,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/library/future.h"
 #include "client/library/store.h"
+#include "client/shared_files.h"
 
 typedef struct {
     const char *key;
@@ -43,6 +45,21 @@ static bool load_file(plait_collection *collection, plait_cluster *cluster, cons
     return is_loaded;
 }
 
+static bool load_shared(plait_collection *collection, plait_cluster *cluster, const char *path,
+                        Error *error) {
+    Call *survey = shared_file_survey(cluster->session, path, error);
+    Call *keeping = call_finish(survey, error)
+                        ? shared_file_keep(cluster->session, call_result(survey), NULL, error)
+                        : NULL;
+    bool is_loaded = call_finish(keeping, error);
+    for (size_t i = 0; is_loaded && i < call_result(keeping)->n_outputs; i++)
+        is_loaded = add_take(collection, call_result(survey)->surveyed[i]->shared->name,
+                             resident_acquire(cluster, call_result(keeping)->outputs[i], error), error);
+    call_destroy(keeping);
+    call_destroy(survey);
+    return is_loaded;
+}
+
 static plait_collection *create_collection(const plait_cluster *cluster, Error *error) {
     if (!cluster_check(cluster, error))
         return NULL;
@@ -57,7 +74,8 @@ plait_collection *plait_load(plait_cluster *cluster, const char *path, const pla
     Error fault;
     plait_collection *collection = create_collection(cluster, &fault);
     if (collection && (!options || check_reserved(options->reserved, sizeof options->reserved, &fault)) &&
-        check_given(path, "path", &fault) && load_file(collection, cluster, path, &fault))
+        check_given(path, "path", &fault) &&
+        (options && options->shared ? load_shared : load_file)(collection, cluster, path, &fault))
         return collection;
     plait_collection_destroy(collection);
     cluster_fail(cluster, &fault, error);

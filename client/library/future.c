@@ -124,6 +124,7 @@ static bool export_report(plait_future *future, const Plait__Report *report, Err
         .profile = report->profile ? report->profile->text : NULL,
         .trace = *report->trace ? report->trace : NULL,
         .job = report->job,
+        .bytes_from_storage = report->bytes_from_storage,
     };
     return true;
 }

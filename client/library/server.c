@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -23,7 +24,7 @@ static const double stop_check_seconds = 0.002;
 
 enum {
     WORD_LIMIT = 12,
-    WORD_SIZE = 256,
+    WORD_SIZE = PATH_MAX + 16,
     LOG_TAIL_BYTES = 360,
     READ_WAIT_MILLISECONDS = 1000,
 };
@@ -54,6 +55,8 @@ static void make_command(Command *command, const plait_local_options *options) {
         snprintf(add_word(command), WORD_SIZE, "--memory=%lld", (long long)options->memory);
     if (options->speed)
         snprintf(add_word(command), WORD_SIZE, "--speed=%s", options->speed);
+    if (options->data_dir)
+        snprintf(add_word(command), WORD_SIZE, "--data-dir=%s", options->data_dir);
 }
 
 static bool has_prefix(const char *text, const char *prefix) {

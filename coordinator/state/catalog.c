@@ -176,6 +176,9 @@ bool catalog_load(const Catalog *catalog, const CatalogEntry *entry, Spool *spoo
     Loader loader = {catalog->folder, file_name((FileId){saved->tensor->id, saved->generation}), spool};
     TensorType type;
     *contents = (Contents){0};
+    if (saved->shared)
+        return (entry->edits.count == 0 || makes_no_sense(error)) && catalog_find_type(entry, &type, error) &&
+               contents_refer(contents, &type, saved->shared, error);
     bool is_loaded = catalog_find_type(entry, &type, error) &&
                      load_extent(&loader, saved->tensor, saved->bytes, &entry->source, contents, error);
     for (int i = 0; is_loaded && i < entry->edits.count; i++)

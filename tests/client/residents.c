@@ -198,6 +198,34 @@ static void files_load_as_unnamed_residents(void **state) {
     assert_not_made(plait_load(cluster, path, NULL, &error), PLAIT_NOT_FOUND, path);
 }
 
+static void workers_read_a_shared_file_themselves(void **state) {
+    (void)state;
+    char folder[] = "/tmp/plait-data-XXXXXX";
+    char path[64];
+    snprintf(path, sizeof path, "%s/w.safetensors", mkdtemp(folder));
+    plait_tensor *w = VECTOR(1, -2, 3);
+    assert_ok(plait_save(cluster, path, 1, (const char *[]){"w"}, &w, &error));
+    plait_load_options options = {.shared = true};
+    assert_not_made(plait_load(cluster, "w.safetensors", &options, &error), PLAIT_UNSUPPORTED, "--data-dir");
+
+    plait_cluster *reading = plait_local(&(plait_local_options){1, 1, "cpu", .data_dir = folder}, &error);
+    assert_made(reading);
+    assert_not_made(plait_load(reading, path, &options, &error), PLAIT_DENIED, "relative");
+    plait_collection *loaded = plait_load(reading, "w.safetensors", &options, &error);
+    assert_made(loaded);
+    plait_tensor *y = plait_relu(plait_use(graph, plait_collection_find(loaded, "w")));
+    plait_future *future = plait_submit(reading, 1, &y, NULL, &error);
+    assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
+    assert_memory_equal(plait_output(future, 0)->data, FLOATS(1, 0, 3), 3 * sizeof(float));
+    assert_int_equal(plait_report(future)->bytes_from_storage, 3 * sizeof(float));
+    assert_int_equal(plait_report(future)->bytes_to_workers, 0);
+    plait_future_destroy(future);
+    plait_collection_destroy(loaded);
+    plait_close(reading);
+    unlink(path);
+    rmdir(folder);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(a_named_resident_outlives_its_client),
@@ -208,6 +236,7 @@ int main(void) {
         GRAPH_TEST(a_failed_step_fails_its_function),
         GRAPH_TEST(large_constants_stay_on_the_workers),
         GRAPH_TEST(files_load_as_unnamed_residents),
+        GRAPH_TEST(workers_read_a_shared_file_themselves),
     };
     return cmocka_run_group_tests(tests, start_cluster, stop_cluster);
 }

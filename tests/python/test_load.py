@@ -150,7 +150,7 @@ def test_paths_that_cannot_be_loaded(pair, tmp_path):
         pair.load(tmp_path / "absent.npy")
     with fails("invalid", "directory"):
         pair.load(tmp_path)
-    with fails("unsupported", "shared"):
+    with fails("unsupported", "--data-dir"):
         pair.load("x.npy", shared=True)
 
 

@@ -130,13 +130,14 @@ typedef struct {
 plait_cluster *plait_connect(const char *address, const plait_connect_options *options, plait_error *error);
 
 typedef struct {
-    int workers;         // by default one for each GPU, or one for the CPU
-    int threads;         // of each worker
-    const char *device;  // as the command line's --device
-    int64_t memory;      // the bytes that each worker may hold
-    const char *program; // the path of the `plait` executable; by default it is looked for on PATH
-    const char *speed;   // as the command line's --speed, such as "1,0.5"
-    uint64_t reserved[11];
+    int workers;          // by default one for each GPU, or one for the CPU
+    int threads;          // of each worker
+    const char *device;   // as the command line's --device
+    int64_t memory;       // the bytes that each worker may hold
+    const char *program;  // the path of the `plait` executable; by default it is looked for on PATH
+    const char *speed;    // as the command line's --speed, such as "1,0.5"
+    const char *data_dir; // as the command line's --data-dir
+    uint64_t reserved[10];
 } plait_local_options;
 
 // Starts a private cluster on this machine. It ends with plait_close, or with this process.
@@ -399,11 +400,12 @@ typedef struct {
     uint64_t bytes_between_workers;
     double seconds; // on the workers
     double predicted_seconds;
-    uint64_t allocations; // of new buffers on the workers
-    bool planned;         // its sharding was searched for, and not known from an earlier job
-    const char *profile;  // as text; NULL unless plait_set_profiling asked for it
-    const char *trace;    // as JSON; NULL unless plait_set_tracing asked for it
-    uint64_t job;         // its id in the logs
+    uint64_t allocations;        // of new buffers on the workers
+    bool planned;                // its sharding was searched for, and not known from an earlier job
+    const char *profile;         // as text; NULL unless plait_set_profiling asked for it
+    const char *trace;           // as JSON; NULL unless plait_set_tracing asked for it
+    uint64_t job;                // its id in the logs
+    uint64_t bytes_from_storage; // that the workers read from shared files
 } plait_job_report;
 
 // NULL until a wait has succeeded; then it lives as long as the future.
@@ -485,7 +487,10 @@ plait_code plait_remove(plait_resident *resident, int64_t start, int64_t stop, i
 typedef struct plait_collection plait_collection;
 
 typedef struct {
-    uint64_t reserved[16];
+    // The path is that of a .safetensors file or an index within the workers' --data-dir. Each reads its own
+    // pieces.
+    bool shared;
+    uint64_t reserved[15];
 } plait_load_options;
 
 // Puts all tensors of a .safetensors file, its index, an .npz or an .npy, as unnamed residents. Their keys

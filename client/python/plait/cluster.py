@@ -16,7 +16,7 @@ from . import arrays, files, keys, saving, shapes, trace
 from . import plait_pb2 as pb
 from .arrays import Array
 from .connection import Connection
-from .errors import invalid, unsupported
+from .errors import invalid
 from .graph import Stored, Value, apply, type_text
 from .job import JobWriter
 from .messages import as_dict
@@ -242,14 +242,30 @@ class Cluster:
         """Stores a file's tensors as unnamed residents.
 
         Gives one for a .npy, and a dict for a .npz, a .safetensors file or the index of several.
+
+        With `shared`, the path is that of a .safetensors file or an index within the workers' `--data-dir`.
+        Each worker then reads its own pieces when a job needs them, so the file must stay as it is.
         """
         if shared:
-            raise unsupported("shared=True; without it, the client reads the file and sends it")
+            return self._load_shared(str(_path("load", path)))
         with contextlib.ExitStack() as resources:
             found = files.read(path, resources)
             if isinstance(found, Value):
                 return self._keep([found])[0]
             return dict(zip(found, self._keep(list(found.values())) if found else [], strict=True))
+
+    def _load_shared(self, path: str) -> dict[str, Resident]:
+        if any("\ud800" <= c <= "\udfff" for c in path):
+            raise invalid(f"a shared file's path must be text, not {path!r}")
+        survey = Run(self._registry, pb.Request(run=pb.Run(survey=path)), None, ())
+        finish(self._connection, survey)
+        assert survey.result is not None
+        request = pb.Request(run=pb.Run(job=pb.Job(inputs=survey.result.surveyed)))
+        for number, tensor in enumerate(request.run.job.inputs):
+            tensor.name = f"x{number}"
+            request.run.job.outputs.add(name=tensor.name, keep=pb.Keep())
+        residents = finish(self._connection, Run(self._registry, request, None, ()))
+        return dict(zip((tensor.shared.name for tensor in survey.result.surveyed), residents, strict=True))
 
     def save(self, path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
         """Computes named tensors into a safetensors file, in which quantized ones stay so."""

@@ -88,7 +88,7 @@ class Error(_message.Message):
     def __init__(self, code: _Optional[_Union[Error.Code, str]] = ..., message: _Optional[str] = ...) -> None: ...
 
 class Input(_message.Message):
-    __slots__ = ["data", "dtype", "file", "name", "quantization", "resident", "resident_id", "shape"]
+    __slots__ = ["data", "dtype", "file", "name", "quantization", "resident", "resident_id", "shape", "shared"]
     DATA_FIELD_NUMBER: _ClassVar[int]
     DTYPE_FIELD_NUMBER: _ClassVar[int]
     FILE_FIELD_NUMBER: _ClassVar[int]
@@ -97,6 +97,7 @@ class Input(_message.Message):
     RESIDENT_FIELD_NUMBER: _ClassVar[int]
     RESIDENT_ID_FIELD_NUMBER: _ClassVar[int]
     SHAPE_FIELD_NUMBER: _ClassVar[int]
+    SHARED_FIELD_NUMBER: _ClassVar[int]
     data: bytes
     dtype: DType
     file: str
@@ -105,7 +106,8 @@ class Input(_message.Message):
     resident: str
     resident_id: int
     shape: _containers.RepeatedScalarFieldContainer[int]
-    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., resident: _Optional[str] = ..., resident_id: _Optional[int] = ..., file: _Optional[str] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
+    shared: SharedTensor
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DType, str]] = ..., shape: _Optional[_Iterable[int]] = ..., data: _Optional[bytes] = ..., resident: _Optional[str] = ..., resident_id: _Optional[int] = ..., file: _Optional[str] = ..., shared: _Optional[_Union[SharedTensor, _Mapping]] = ..., quantization: _Optional[_Union[Quantization, _Mapping]] = ...) -> None: ...
 
 class Integers(_message.Message):
     __slots__ = ["values"]
@@ -273,7 +275,7 @@ class Reply(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "trace", "transport", "workers"]
+    __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_from_storage", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "trace", "transport", "workers"]
     class CollectivesEntry(_message.Message):
         __slots__ = ["key", "value"]
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -284,6 +286,7 @@ class Report(_message.Message):
     ALLOCATIONS_FIELD_NUMBER: _ClassVar[int]
     ATTEMPTS_FIELD_NUMBER: _ClassVar[int]
     BYTES_BETWEEN_WORKERS_FIELD_NUMBER: _ClassVar[int]
+    BYTES_FROM_STORAGE_FIELD_NUMBER: _ClassVar[int]
     BYTES_TO_WORKERS_FIELD_NUMBER: _ClassVar[int]
     COLLECTIVES_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
@@ -297,6 +300,7 @@ class Report(_message.Message):
     allocations: int
     attempts: int
     bytes_between_workers: int
+    bytes_from_storage: int
     bytes_to_workers: int
     collectives: _containers.ScalarMap[str, int]
     job: int
@@ -307,7 +311,7 @@ class Report(_message.Message):
     trace: str
     transport: str
     workers: int
-    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., job: _Optional[int] = ..., trace: _Optional[str] = ...) -> None: ...
+    def __init__(self, workers: _Optional[int] = ..., collectives: _Optional[_Mapping[str, int]] = ..., transport: _Optional[str] = ..., bytes_to_workers: _Optional[int] = ..., bytes_between_workers: _Optional[int] = ..., seconds: _Optional[float] = ..., predicted_seconds: _Optional[float] = ..., allocations: _Optional[int] = ..., planned: bool = ..., attempts: _Optional[int] = ..., profile: _Optional[_Union[Profile, _Mapping]] = ..., job: _Optional[int] = ..., trace: _Optional[str] = ..., bytes_from_storage: _Optional[int] = ...) -> None: ...
 
 class Request(_message.Message):
     __slots__ = ["cancel", "chunk", "credit", "delete", "id", "list", "origin", "ping", "prepare", "prepare_as", "release", "run", "status", "taken", "version"]
@@ -344,23 +348,25 @@ class Request(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ..., taken: _Optional[_Union[Empty, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., prepare_as: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ["explanation", "outputs", "places", "report", "streamed", "updated"]
+    __slots__ = ["explanation", "outputs", "places", "report", "streamed", "surveyed", "updated"]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     PLACES_FIELD_NUMBER: _ClassVar[int]
     REPORT_FIELD_NUMBER: _ClassVar[int]
     STREAMED_FIELD_NUMBER: _ClassVar[int]
+    SURVEYED_FIELD_NUMBER: _ClassVar[int]
     UPDATED_FIELD_NUMBER: _ClassVar[int]
     explanation: str
     outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
     places: Places
     report: Report
     streamed: bool
+    surveyed: _containers.RepeatedCompositeFieldContainer[Input]
     updated: _containers.RepeatedCompositeFieldContainer[Tensor]
-    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., surveyed: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory", "trace"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory", "survey", "trace"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
@@ -369,6 +375,7 @@ class Run(_message.Message):
     JOB_FIELD_NUMBER: _ClassVar[int]
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SHARES_MEMORY_FIELD_NUMBER: _ClassVar[int]
+    SURVEY_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
@@ -378,8 +385,9 @@ class Run(_message.Message):
     job: Job
     profile: bool
     shares_memory: bool
+    survey: str
     trace: bool
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., trace: bool = ..., shares_memory: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., survey: _Optional[str] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., trace: bool = ..., shares_memory: bool = ...) -> None: ...
 
 class SharedMemory(_message.Message):
     __slots__ = ["descriptor_number", "name", "pid"]
@@ -390,6 +398,18 @@ class SharedMemory(_message.Message):
     name: str
     pid: int
     def __init__(self, pid: _Optional[int] = ..., descriptor_number: _Optional[int] = ..., name: _Optional[str] = ...) -> None: ...
+
+class SharedTensor(_message.Message):
+    __slots__ = ["file_bytes", "modified_nanoseconds", "name", "path"]
+    FILE_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MODIFIED_NANOSECONDS_FIELD_NUMBER: _ClassVar[int]
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    PATH_FIELD_NUMBER: _ClassVar[int]
+    file_bytes: int
+    modified_nanoseconds: int
+    name: str
+    path: str
+    def __init__(self, path: _Optional[str] = ..., name: _Optional[str] = ..., file_bytes: _Optional[int] = ..., modified_nanoseconds: _Optional[int] = ...) -> None: ...
 
 class Spending(_message.Message):
     __slots__ = ["bandwidth_share", "compute_seconds", "compute_share", "transfer_seconds", "wait_seconds"]

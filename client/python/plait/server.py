@@ -146,11 +146,13 @@ def local(
     device: str | None = None,
     memory: int | str | None = None,
     speed: float | Sequence[float] | None = None,
+    data_dir: str | os.PathLike[str] | None = None,
 ) -> LocalCluster:
     """Starts a private cluster on this machine. What is left out is chosen as `plait serve` chooses it.
 
     `threads` and `memory` (bytes, or text such as "2G") are for each worker. `device` is "auto", "cpu",
     "cuda:0" and so on. `speed`, a weight per worker, overrides the measured speeds by which work is divided.
+    `data_dir` is the folder that `load(shared=True)` reads from.
     """
     options = []
     if workers is not None:
@@ -165,4 +167,6 @@ def local(
         options += ["--memory", memory if isinstance(memory, str) else _count("memory", memory)]
     if speed is not None:
         options += ["--speed", ",".join(map(str, np.ravel(speed)))]
+    if data_dir is not None:
+        options += [f"--data-dir={data_dir}"]
     return LocalCluster(options)
