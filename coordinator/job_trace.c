@@ -93,9 +93,9 @@ static void open_shipment(const Lane *lane, const Step *step, double start, doub
             shipment_bytes(shipment));
 }
 
-static void write_step(const Lane *lane, int rank, const Step *step, uint32_t activity, double start,
+static void write_step(const Lane *lane, int rank, const Step *step, bool is_wait, double start,
                        double stop) {
-    if (activity == PLAIT__ACTIVITY__ACTIVITY_WAIT)
+    if (is_wait)
         open_slice(lane, "wait", step->kind == STEP_EXCHANGE ? "wait for peers" : "wait for the coordinator",
                    start, stop);
     else if (step->kind == STEP_KERNEL)
@@ -106,6 +106,22 @@ static void write_step(const Lane *lane, int rank, const Step *step, uint32_t ac
         open_shipment(lane, step, start, stop);
     fprintf(lane->out, "\"node\":%d,\"op\":\"%s\"", step->node, op_of(lane, step));
     close_slice(lane);
+}
+
+// An exchange runs from the end of its wait until after the kernels that ran beside it. It is written before
+// those, since a viewer may nest slices that start together in the order that it reads them.
+static void write_steps(const Lane *lane, int rank, const Plait__Timeline *timeline, size_t count) {
+    const Step *steps = lane->job->execution->plan->programs[rank].steps.items;
+    for (size_t i = 0; i < count; i++) {
+        const Step *step = &steps[timeline->steps[i]];
+        bool is_wait = timeline->activities[i] == PLAIT__ACTIVITY__ACTIVITY_WAIT;
+        if (is_wait || step->kind != STEP_EXCHANGE)
+            write_step(lane, rank, step, is_wait, i > 0 ? timeline->ends[i - 1] : timeline->start,
+                       timeline->ends[i]);
+        size_t last = i + 1 + (size_t)step->overlapped;
+        if (is_wait && step->kind == STEP_EXCHANGE && last < timeline->n_ends)
+            write_step(lane, rank, step, false, timeline->ends[i], timeline->ends[last]);
+    }
 }
 
 static void write_worker(FILE *out, const Job *job, int rank) {
@@ -122,18 +138,7 @@ static void write_worker(FILE *out, const Job *job, int rank) {
     fprintf(out, "\"allocations\":%" PRIu64 ",\"clock_error_ns\":%.0f", execution->shares[rank].allocations,
             timeline->clock_error * 1e9);
     close_slice(&lane);
-    // An exchange runs from the end of its wait, so the kernels that ran beside it lie within it.
-    double last_end = timeline->start;
-    double last_wait_end = timeline->start;
-    for (size_t i = 0; i < timeline->n_ends && i < limit; i++) {
-        const Step *step = &execution->plan->programs[rank].steps.items[timeline->steps[i]];
-        bool is_wait = timeline->activities[i] == PLAIT__ACTIVITY__ACTIVITY_WAIT;
-        double start = step->kind == STEP_EXCHANGE && !is_wait ? last_wait_end : last_end;
-        last_end = timeline->ends[i];
-        write_step(&lane, rank, step, timeline->activities[i], start, last_end);
-        if (is_wait)
-            last_wait_end = last_end;
-    }
+    write_steps(&lane, rank, timeline, timeline->n_ends < limit ? timeline->n_ends : limit);
 }
 
 static void write_coordinator(FILE *out, const Job *job) {

@@ -22,7 +22,7 @@ COMMAND = re.compile(r"(\w+=\S+ )*((mpirun|srun) .*?)?plait \w+")
 PRELUDE = """
 import numpy as np, plait
 x, weights = np.ones((8, 64), np.float32), np.ones((64, 64), np.float32)
-cluster = plait.local(2, 1, "cpu")
+cluster = plait.local(2, 1, "cpu", data_dir=".")
 w = cluster.put(weights)
 """
 
@@ -68,6 +68,7 @@ def for_this_machine(line, address):
         (r"^(mpirun|srun --mpi=pmix) -n \d+( --bind-to none)?", f"{MPIRUN} -n 2"),
         (r"(hosts) --bind-to none", r"\1"),
         (r"/var/lib/plait", "state"),
+        (r"/mnt/models", "."),
         (r"plait bench", "plait bench --quick"),
         (r"plait tune", "plait tune --cache cache"),
         (r"plait serve(?!.*--listen)", f"plait serve --listen {address}"),
@@ -87,7 +88,7 @@ def test_the_commands_work(lines, tmp_path):
         for line in lines:
             under, words = for_this_machine(line, site.address)
             if "--connect" in words and not site.coordinator:
-                site.serve(workers=1)
+                site.serve("--data-dir", ".", workers=1)
             process = site.start(*words, under=under)
             if words[0] == "serve":
                 assert process.stdout.readline().startswith("listening on "), line + process.log()

@@ -15,7 +15,7 @@ from plait import plait_pb2 as pb
 ROOT = Path(__file__).parents[2]
 JOIN = """join { world: 1 size: 1 backend: "cpu" memory_budget: 100000000
                  operations_per_second: [1e9, 1e9, 1e9]
-                 bytes_per_second: 1e9 launch_seconds: 1e-6 cpu_share: 1 }"""
+                 bytes_per_second: 1e9 launch_seconds: 1e-6 cpu_share: 1 has_data_dir: true }"""
 FORMED = "formed { to_coordinator { seconds: 1e-4 bytes_per_second: 1e9 } }"
 OPS = [
     ("matmul", "x x", {"transpose_b": {"flag": True}}),
@@ -56,6 +56,26 @@ def job_of(op, inputs, attributes):
     return pb.Job(inputs=given, nodes=[node], outputs=[pb.Output(name="y")])
 
 
+def traced():
+    """Of a program that receives, computes and sends."""
+    run = pb.Run(job=job_of(*OPS[-1]), trace=True)
+    timeline = "timeline { steps: [0, 0, 1, 2] activities: [2, 1, 0, 1] ends: [1e6, 2e6, 3e6, 4e6] }"
+    times = f"times {{ compute: [0, 1, 0] transfer: [1, 0, 1] wait: [1, 0, 0] {timeline} }}"
+    answers = [("chunk: 1", bytes(32)), ("clock {}", b""), (f"finished {{ job: 1 {times} }}", b"")]
+    return framed(b"", request(run=run), b"") + b"".join(
+        framed(b"w", from_worker(text), data) for text, data in answers
+    )
+
+
+def surveyed():
+    found = 'finished { job: 1 surveyed { dtype: F32 shape: [2, 4] shared { path: "m" name: "x" } } }'
+    job = job_of(*OPS[-1])
+    job.inputs[0].shared.path = "m"
+    job.outputs.add(name="x", keep=pb.Keep(name="w"))
+    survey = framed(b"", request(run=pb.Run(survey="m")), b"", b"w", from_worker(found), b"")
+    return survey + framed(b"", request(2, run=pb.Run(job=job)), b"")
+
+
 def coordinator():
     team = b"".join(framed(b"w", from_worker(text), b"") for text in (JOIN, "contact {}", FORMED))
     end = framed(b"w", from_worker("chunk: 1"), bytes(32), b"w", from_worker("finished { job: 1 }"), b"")
@@ -84,7 +104,7 @@ def coordinator():
         framed(b"", request(8, cancel=3), b"", b"wc", from_worker("heartbeat { leaving: true }"), b""),
         framed(b"v", from_worker(JOIN.replace("world: 1", "world: 2")), b""),
     ]
-    return seeds + [story + ending for ending in endings]
+    return seeds + [story + ending for ending in endings] + [team + rest for rest in (traced(), surveyed())]
 
 
 def record_orders(client, executor):

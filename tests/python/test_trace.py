@@ -87,7 +87,7 @@ def test_kernels_lie_within_the_ring_step_that_they_run_beside(cluster_of, tmp_p
     assert len(turns) == 2
     assert all(any(holds(turn, each) for each in slices if each["name"] == "attention") for turn in turns)
     for a, b in itertools.combinations(slices, 2):
-        assert a["stop"] <= b["start"] or b["stop"] <= a["start"] or holds(a, b) or holds(b, a)
+        assert a["stop"] <= b["start"] or holds(a, b)
 
 
 def test_prepared_jobs_and_those_without_workers_are_traced_too(pair):
