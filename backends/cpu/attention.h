@@ -9,7 +9,7 @@
 
 enum {
     ROW_METHOD_ROWS = 8,   // at a time, at most
-    ROW_METHOD_KEYS = 128, // in a block
+    ROW_METHOD_KEYS = 512, // in a block
     PANEL_METHOD_KEYS = 96,
     MOST_PANELS = 16,
 };

@@ -66,7 +66,7 @@ typedef struct {
     double factor;
     const void *weight;
     const void *bias; // null for none
-    bool streams;     // out is too large to stay in the caches, so it need not be read into them
+    bool streams;
 } Normalization;
 
 // Turns the pairs (first[i], second[i]) in place.
@@ -100,10 +100,12 @@ typedef struct {
     // The same for contiguous rows of b. It adds a @ b to `out`, without alpha or addend.
     void (*accumulate_by_rows)(const Product *product);
 
-    // The functions from MAP_ADD on. `out` may be one of the inputs, here and below.
-    void (*map)(MapFunction function, void *out, const void *const inputs[3], int64_t count);
+    // The functions from MAP_ADD on. `out` may be one of the inputs, here and below. One that `streams` is
+    // too large to stay in the caches, so it need not be read into them.
+    void (*map)(MapFunction function, void *out, const void *const inputs[3], int64_t count, bool streams);
     void (*fill)(void *out, double value, int64_t count);
     void (*scale)(void *out, const void *x, double factor, int64_t count);
+    void (*stream_scaled)(void *out, const void *x, double factor, int64_t count);
     void (*rotate)(const Rotation *rotation);
 
     // Maxima pass over NaN.

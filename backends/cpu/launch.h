@@ -3,6 +3,7 @@
 
 #include "backends/cpu/blas.h"
 #include "backends/cpu/isa.h"
+#include "backends/cpu/processor.h"
 #include "backends/cpu/threads.h"
 
 typedef struct {
@@ -80,4 +81,13 @@ static inline Block grid_block(const Grid *grid, int64_t item) {
 
 static inline Matrix view_block(const View *view, const Block *block) {
     return matrix_from(view_matrix(view, block->batch[0], block->batch[1]), block->row, block->column);
+}
+
+// Whether the launch's results, in long rows of reals, are so many that no cache would keep them, and the
+// processor gains by writing them straight to memory.
+static inline bool launch_streams_results(const Launch *launch) {
+    const View *out = &launch->views[0];
+    int64_t bytes = shape_count(&launch->kernel->operands[0].layout.shape) * out->element_size;
+    return bytes >= 32 << 20 && out->dtype == launch->kernels->dtype && out->strides[3] == 1 &&
+           out->dims[3] >= 256 && processor_streams_quickly();
 }

@@ -20,6 +20,7 @@ typedef struct {
     const View *views;
     const Kernels *kernels;
     MapFunction function;
+    bool streams;
     Grid grid;
     int64_t stages[1 + INPUTS]; // in scratch, for each operand
 } Map;
@@ -99,7 +100,7 @@ static void real_block(void *context, int64_t item, char *scratch) {
         for (int i = 0; i < INPUTS && reals[MAP_X + i].address; i++)
             inputs[i] = matrix_element(&reals[MAP_X + i], row, 0);
         kernels->map(map->function, matrix_element(&reals[MAP_OUT], row, 0), inputs,
-                     joins_rows ? block.rows * block.columns : block.columns);
+                     joins_rows ? block.rows * block.columns : block.columns, map->streams);
     }
     finish_results(kernels, view_block(&map->views[MAP_OUT], &block), reals[MAP_OUT], block.rows,
                    block.columns);
@@ -120,7 +121,8 @@ static bool bring_crossing_axis_in(View *views) {
 
 bool launch_map(Launch *launch, Error *error) {
     View *views = launch->views;
-    Map map = {views, launch->kernels, (MapFunction)launch->kernel->map.function};
+    Map map = {views, launch->kernels, (MapFunction)launch->kernel->map.function,
+               launch_streams_results(launch)};
     Work work = {real_block, &map};
     int64_t elements = STAGED_ELEMENTS;
     bool has_floats = false;

@@ -4,7 +4,7 @@
 #include <math.h>
 
 enum {
-    SKINNY_ROWS = 16,
+    SKINNY_ROWS = 32,
     DOT_ROWS = 8,
     SKINNY_DEPTH = 4096,
     SKINNY_SUMS = 32768, // reals in a block of results that is added to again and again

@@ -6,15 +6,13 @@
 
 #include "backends/cpu/elements.h"
 #include "backends/cpu/launch.h"
-#include "backends/cpu/processor.h"
 
 enum {
     MOST_ROWS = 64,
     CROSSED_ROWS = 64,
-    CROSSED_LENGTH = 496,      // not a power of two, or the rows of a chunk would compete for cache sets
-    SMALL_BLOCK = 4096,        // elements: short rows are taken together up to this
-    LONGEST_CHUNK = 32768,     // and longer ones than this in chunks
-    STREAMED_BYTES = 32 << 20, // of results, from which no cache would keep them
+    CROSSED_LENGTH = 496,  // not a power of two, or the rows of a chunk would compete for cache sets
+    SMALL_BLOCK = 4096,    // elements: short rows are taken together up to this
+    LONGEST_CHUNK = 32768, // and longer ones than this in chunks
 };
 
 typedef struct {
@@ -142,9 +140,11 @@ static void softmax(void *context, int64_t item, char *scratch) {
             shifts[row] = 0;
     }
 
+    bool streams = all->streams && all->chunk_length == all->length;
+    Matrix staged = reals_matrix(kernels, scratch + all->stages[ROWS_OUT], all->length);
     bool weights_stay = true; // until the last pass
     while (next_chunk(&group)) {
-        Matrix out = stage_chunk(&group);
+        Matrix out = streams ? staged : stage_chunk(&group);
         weights_stay = group.chunk.columns == all->length || out.address != scratch + all->stages[ROWS_OUT];
         for (int64_t row = 0; row < group.count; row++)
             totals[row] += kernels->exponentiate(matrix_element(&out, row, 0), x_row(&group, row),
@@ -154,9 +154,13 @@ static void softmax(void *context, int64_t item, char *scratch) {
         Matrix out = stage_chunk(&group);
         for (int64_t row = 0; row < group.count; row++) {
             void *weights = matrix_element(&out, row, 0);
+            double factor = totals[row] == 0 ? 0 : 1 / totals[row];
             if (!weights_stay)
                 kernels->exponentiate(weights, x_row(&group, row), shifts[row], group.chunk.columns);
-            kernels->scale(weights, weights, totals[row] == 0 ? 0 : 1 / totals[row], group.chunk.columns);
+            if (streams)
+                kernels->stream_scaled(weights, matrix_element(&staged, row, 0), factor, all->length);
+            else
+                kernels->scale(weights, weights, factor, group.chunk.columns);
         }
         finish_chunk(&group, out);
     }
@@ -292,11 +296,7 @@ bool launch_rows(Launch *launch, Error *error) {
         if (i != ROWS_EXTRA_OUT && views[i].dtype != DTYPE_NONE)
             all.stages[i] = work_reserve(&work, all.grid.rows * all.chunk_length, all.kernels->element_size);
     }
-    const View *out = &views[ROWS_OUT];
-    all.streams =
-        processor_streams_quickly() && out->dtype == all.kernels->dtype && out->strides[3] == 1 &&
-        all.length >= 256 &&
-        shape_count(&launch->kernel->operands[ROWS_OUT].layout.shape) >= STREAMED_BYTES / out->element_size;
+    all.streams = launch_streams_results(launch);
     work.items = grid_count(&all.grid);
     work.item_cycles = (double)all.grid.rows * ((double)all.length * 0.7 + 100);
     return threads_run(launch->threads, &work, error);

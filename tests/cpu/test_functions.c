@@ -35,11 +35,11 @@ static void apply_tanh(const Kernels *kernels, void *x) {
 }
 
 static void apply_silu(const Kernels *kernels, void *x) {
-    kernels->map(MAP_SILU, x, (const void *[3]){x}, SAMPLES);
+    kernels->map(MAP_SILU, x, (const void *[3]){x}, SAMPLES, false);
 }
 
 static void apply_gelu(const Kernels *kernels, void *x) {
-    kernels->map(MAP_GELU, x, (const void *[3]){x}, SAMPLES);
+    kernels->map(MAP_GELU, x, (const void *[3]){x}, SAMPLES, false);
 }
 
 static long double exact_silu(long double x) {

@@ -5,7 +5,7 @@
 #include "backends/cpu/vector/functions.h"
 
 enum {
-    MAP_VECTORS = REGISTERS / 8
+    MAP_VECTORS = 4
 };
 
 INLINE Vector map_vector(MapFunction function, const Real *x_at, const Real *y_at, const Real *z_at,
@@ -26,16 +26,17 @@ INLINE Vector map_vector(MapFunction function, const Real *x_at, const Real *y_a
     case MAP_RELU:
         return vector_select(x < 0, vector_splat(0), x);
     case MAP_SILU:
-        return x * vector_sigmoid(x);
+        return vector_gated(x, x);
     case MAP_GELU:
         return x * vector_normal_cdf(x);
     default: // (1 + tanh(u)) / 2 is sigmoid(2u)
-        return x * vector_sigmoid(x * vector_fma(x * x, vector_splat(gelu_slope * (Real)0.044715),
-                                                 vector_splat(gelu_slope)));
+        return vector_gated(
+            x, x * vector_fma(x * x, vector_splat(gelu_slope * (Real)0.044715), vector_splat(gelu_slope)));
     }
 }
 
-INLINE void map_as(MapFunction function, Real *out, const void *const inputs[3], int64_t count) {
+INLINE void map_as(MapFunction function, Real *out, const void *const inputs[3], int64_t count,
+                   bool streams) {
     const Real *x = inputs[0];
     const Real *y = inputs[1] ? inputs[1] : x;
     const Real *z = inputs[2] ? inputs[2] : x;
@@ -47,7 +48,6 @@ INLINE void map_as(MapFunction function, Real *out, const void *const inputs[3],
         for (int64_t j = 0; j < MAP_VECTORS; j++) {
             int64_t at = i + j * LANES;
             if (j * VECTOR_BYTES % CACHE_LINE == 0) {
-                prefetch_onward(out + at);
                 prefetch_onward(x + at);
                 if (function <= MAP_MUL_ADD)
                     prefetch_onward(y + at);
@@ -56,24 +56,33 @@ INLINE void map_as(MapFunction function, Real *out, const void *const inputs[3],
         }
         UNROLL
         for (int64_t j = 0; j < MAP_VECTORS; j++)
-            vector_store(out + i + j * LANES, results[j], LANES);
+            vector_store_onward(out + i + j * LANES, results[j], LANES, streams);
     }
     for (; i < count; i += LANES)
         vector_store(out + i, map_vector(function, x + i, y + i, z + i, count - i), count - i);
 }
 
-static void map(MapFunction function, void *out, const void *const inputs[3], int64_t count) {
+INTERLEAVED static void map(MapFunction function, void *out, const void *const inputs[3], int64_t count,
+                            bool streams) {
+    streams &= is_vector_aligned(out);
     // Unrolling makes a loop for each function, in which it is a constant.
     UNROLL
     for (int candidate = MAP_ADD; candidate < MAP_FUNCTION_COUNT; candidate++) {
         if (function == (MapFunction)candidate)
-            map_as((MapFunction)candidate, out, inputs, count);
+            map_as((MapFunction)candidate, out, inputs, count, streams);
     }
 }
 
 static void scale(void *out, const void *x, double factor, int64_t count) {
     for (int64_t i = 0; i < count; i += LANES)
         vector_store((Real *)out + i, vector_load((const Real *)x + i, count - i) * (Real)factor, count - i);
+}
+
+static void stream_scaled(void *out, const void *x, double factor, int64_t count) {
+    int64_t i = 0;
+    for (; is_vector_aligned(out) && i + LANES <= count; i += LANES)
+        vector_stream((Real *)out + i, vector_load((const Real *)x + i, LANES) * (Real)factor);
+    scale((Real *)out + i, (const Real *)x + i, factor, count - i);
 }
 
 // Plain loops, which the compiler vectorises.

@@ -95,7 +95,7 @@ INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
 
 static void normalize(void *out, const void *x, const Normalization *normalization, int64_t count) {
     const Normalization given = *normalization;
-    bool streams = given.streams && (uintptr_t)out % VECTOR_BYTES == 0;
+    bool streams = given.streams && is_vector_aligned(out);
     for (int64_t i = 0; i < count; i += LANES) {
         int64_t left = count - i;
         prefetch_following_row(x, i, count);
@@ -104,24 +104,35 @@ static void normalize(void *out, const void *x, const Normalization *normalizati
         Vector weight = vector_load((const Real *)given.weight + i, left);
         value = given.bias ? vector_fma(value, weight, vector_load((const Real *)given.bias + i, left))
                            : value * weight;
-        if (streams && left >= LANES) {
-            vector_stream((Real *)out + i, value);
-        } else {
-            prefetch_onward((Real *)out + i);
-            vector_store((Real *)out + i, value, left);
-        }
+        vector_store_onward((Real *)out + i, value, left, streams);
     }
 }
 
-static double exponentiate(void *out, const void *x, double shift, int64_t count) {
+INTERLEAVED static double exponentiate(void *out, const void *x, double shift, int64_t count) {
+    const Real *from = x;
+    Real *to = out;
     double total = 0;
-    for (int64_t start = 0; start < count; start += RUN / 2) {
+    for (int64_t i = 0; i < count;) {
         Vector sums = vector_splat(0);
-        for (int64_t i = start; i < min_i64(start + RUN / 2, count); i += LANES) {
-            prefetch_following_row(x, i, count);
-            prefetch_onward((Real *)out + i);
-            Vector value = vector_exp(vector_load((const Real *)x + i, count - i) - (Real)shift);
-            vector_store((Real *)out + i, value, count - i);
+        int64_t stop = min_i64(i + RUN, count);
+        for (; i + STRETCH <= stop; i += STRETCH) {
+            Vector values[CHAINS];
+            UNROLL
+            for (int64_t chain = 0; chain < CHAINS; chain++) {
+                if (chain * VECTOR_BYTES % CACHE_LINE == 0) {
+                    prefetch_following_row(from, i + chain * LANES, count);
+                    prefetch_onward(to + i + chain * LANES);
+                }
+                values[chain] = vector_exp(vector_load(from + i + chain * LANES, LANES) - (Real)shift);
+            }
+            UNROLL
+            for (int64_t chain = 0; chain < CHAINS; chain++)
+                vector_store(to + i + chain * LANES, values[chain], LANES);
+            sums += (values[0] + values[1]) + (values[2] + values[3]);
+        }
+        for (; i < stop; i += LANES) {
+            Vector value = vector_exp(vector_load(from + i, count - i) - (Real)shift);
+            vector_store(to + i, value, count - i);
             sums += vector_keep(value, count - i, 0);
         }
         total += vector_sum(sums);

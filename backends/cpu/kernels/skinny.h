@@ -7,50 +7,56 @@
 #include "core/numbers.h"
 
 enum {
+    DOT_ROWS = 4,
     DOT_COLUMNS = 4,
-    DOT_ROWS = REGISTERS / 8,
-    LONG_COLUMN_BYTES = 4096, // from which a column is fetched ahead of itself, and not by the one before
+    STREAM_LEAD = 512, // bytes by which a stream is fetched ahead of itself
     STREAM_ROWS = REGISTERS / 4,
     STREAM_VECTORS = REGISTERS / 16 + 1,
 };
 
+// The columns of a tile, whose sums must fit in registers beside one vector of each and one of a.
+INLINE int dot_width(int height) {
+    return (height + 1) * DOT_COLUMNS < REGISTERS ? DOT_COLUMNS : DOT_COLUMNS - 1;
+}
+
 typedef struct {
     const Real *a[DOT_ROWS];
     const char *b[DOT_COLUMNS];
-    int64_t ahead; // bytes from what is read of b to what is prefetched
+    int64_t lead; // bytes from what is read of b to what is prefetched
 } DotStreams;
 
 INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType dtype, int64_t at,
                      int64_t left, bool starts_line) {
     Vector columns[DOT_COLUMNS];
     UNROLL
-    for (int i = 0; i < DOT_COLUMNS; i++) {
+    for (int i = 0; i < dot_width(height); i++) {
         const char *address = streams->b[i] + at * loadable_size(dtype);
         if (starts_line)
-            __builtin_prefetch(address + streams->ahead);
+            __builtin_prefetch(address + streams->lead);
         columns[i] = vector_load_as(address, dtype, left);
     }
     UNROLL
     for (int row = 0; row < height; row++) {
         Vector factor = vector_load(streams->a[row] + at, left);
         UNROLL
-        for (int i = 0; i < DOT_COLUMNS; i++)
+        for (int i = 0; i < dot_width(height); i++)
             sums[row * DOT_COLUMNS + i] = vector_fma(factor, columns[i], sums[row * DOT_COLUMNS + i]);
     }
 }
 
-// At an edge the last row or column is repeated, and the repeats are not stored.
-INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int height, DType dtype) {
-    DotStreams streams = {.ahead = DOT_COLUMNS * product->b.column_stride * loadable_size(dtype)};
-    if (product->depth * loadable_size(dtype) >= LONG_COLUMN_BYTES)
-        streams.ahead = LONG_COLUMN_BYTES / 8;
+// Its columns are `spacing` apart. At an edge the last row or column is repeated, and the repeats are not
+// stored.
+INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int64_t spacing, int height,
+                     DType dtype) {
+    // Later rows find these columns in the cache, and meanwhile fetch the next.
+    DotStreams streams = {.lead = row > 0 ? product->b.column_stride * loadable_size(dtype) : STREAM_LEAD};
     Vector sums[DOT_ROWS * DOT_COLUMNS];
     UNROLL
     for (int i = 0; i < height; i++)
         streams.a[i] = (const Real *)matrix_element(&product->a, min_i64(row + i, product->rows - 1), 0);
     UNROLL
-    for (int i = 0; i < DOT_COLUMNS; i++)
-        streams.b[i] = matrix_element(&product->b, 0, min_i64(column + i, product->columns - 1));
+    for (int i = 0; i < dot_width(height); i++)
+        streams.b[i] = matrix_element(&product->b, 0, min_i64(column + i * spacing, product->columns - 1));
     UNROLL
     for (int i = 0; i < height * DOT_COLUMNS; i++)
         sums[i] = vector_splat(0);
@@ -68,26 +74,36 @@ INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int he
     Real totals[DOT_ROWS * DOT_COLUMNS];
     vectors_sum_each(sums, height * DOT_COLUMNS, totals);
     Real alpha = (Real)product->alpha;
-    int64_t width = min_i64(product->columns - column, DOT_COLUMNS);
-    for (int64_t i = 0; i < min_i64(product->rows - row, height); i++) {
-        Real *out = (Real *)product->out + (row + i) * product->out_stride + column;
-        const Real *addend = product->addend;
-        for (int64_t j = 0; j < width; j++) {
+    const Real *addend = product->addend;
+    UNROLL
+    for (int j = 0; j < dot_width(height); j++, column += spacing) {
+        UNROLL
+        for (int i = 0; i < height; i++) {
+            if (column >= product->columns || row + i >= product->rows)
+                break;
             Real value = alpha * totals[i * DOT_COLUMNS + j];
-            out[j] = addend ? value + addend[(row + i) * product->addend_stride + column + j] : value;
+            ((Real *)product->out)[(row + i) * product->out_stride + column] =
+                addend ? value + addend[(row + i) * product->addend_stride + column] : value;
         }
     }
 }
 
-INLINE void multiply_by_columns_as(const Product *product, DType dtype) {
-    for (int64_t column = 0; column < product->columns; column += DOT_COLUMNS) {
-        for (int64_t row = 0; row < product->rows; row += DOT_ROWS) {
-            if (product->rows - row == 1)
-                dot_tile(product, row, column, 1, dtype);
-            else
-                dot_tile(product, row, column, DOT_ROWS, dtype);
-        }
+// The columns of a tile lie far apart, so that each stream of memory runs on from one tile to the next.
+INLINE void dot_tiles(const Product *product, int height, DType dtype) {
+    int64_t tiles = divide_up(product->columns, dot_width(height));
+    for (int64_t tile = 0; tile < tiles; tile++) {
+        for (int64_t row = 0; row < product->rows; row += height)
+            dot_tile(product, row, tile, tiles, height, dtype);
     }
+}
+
+INLINE void multiply_by_columns_as(const Product *product, DType dtype) {
+    if (product->rows == 1)
+        dot_tiles(product, 1, dtype);
+    else if (product->rows == 2)
+        dot_tiles(product, 2, dtype);
+    else
+        dot_tiles(product, DOT_ROWS, dtype);
 }
 
 static void multiply_by_columns(const Product *given) {
@@ -102,29 +118,36 @@ static void multiply_by_columns(const Product *given) {
         multiply_by_columns_as(&product, REAL_DTYPE);
 }
 
+// The rows of b that are taken together.
+typedef struct {
+    int64_t first;
+    int64_t spacing;
+    int64_t lead; // bytes from what is read to what is prefetched
+} StreamRows;
+
 // Holds a block of b, `height` rows by `vectors`, in registers, and adds its share to every row of out.
-INLINE void accumulate_block(const Product *product, int64_t step, int64_t column, int height, int vectors,
+INLINE void accumulate_block(const Product *product, StreamRows rows, int64_t column, int height, int vectors,
                              int64_t left, DType dtype) {
     int64_t row_bytes = product->b.row_stride * loadable_size(dtype);
-    const char *b = product->b.address + step * row_bytes + column * loadable_size(dtype);
+    const char *b = product->b.address + rows.first * row_bytes + column * loadable_size(dtype);
     Vector block[STREAM_ROWS][STREAM_VECTORS];
     UNROLL
     for (int i = 0; i < height; i++) {
         UNROLL
         for (int64_t j = 0; j < vectors; j++) {
-            const char *address = b + i * row_bytes + j * LANES * loadable_size(dtype);
+            const char *address = b + i * rows.spacing * row_bytes + j * LANES * loadable_size(dtype);
             if (j * LANES * loadable_size(dtype) % CACHE_LINE == 0)
-                __builtin_prefetch(address + STREAM_ROWS * row_bytes);
+                __builtin_prefetch(address + rows.lead);
             block[i][j] = vector_load_as(address, dtype, left);
         }
     }
     for (int64_t row = 0; row < product->rows; row++) {
-        const Real *a = (const Real *)product->a.address + row * product->a.row_stride + step;
+        const Real *a = (const Real *)product->a.address + row * product->a.row_stride + rows.first;
         Real *out = (Real *)product->out + row * product->out_stride + column;
         Vector sums[STREAM_VECTORS];
         UNROLL
         for (int i = 0; i < height; i++) {
-            Vector element = vector_splat(a[i]);
+            Vector element = vector_splat(a[i * rows.spacing]);
             UNROLL
             for (int j = 0; j < vectors; j++)
                 sums[j] = i == 0 ? element * block[i][j] : vector_fma(element, block[i][j], sums[j]);
@@ -137,17 +160,23 @@ INLINE void accumulate_block(const Product *product, int64_t step, int64_t colum
 
 INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
     const int64_t width = (int64_t)STREAM_VECTORS * LANES;
-    int64_t step = 0;
-    for (; step + STREAM_ROWS <= product->depth; step += STREAM_ROWS) {
+    int64_t blocks = product->depth / STREAM_ROWS;
+    // If each row runs on into the next, rows that lie far apart make long streams.
+    bool is_one_run = product->b.row_stride == product->columns;
+    StreamRows rows = {.spacing = is_one_run ? blocks : 1,
+                       .lead = is_one_run ? STREAM_LEAD
+                                          : STREAM_ROWS * product->b.row_stride * loadable_size(dtype)};
+    for (int64_t block = 0; block < blocks; block++) {
+        rows.first = is_one_run ? block : block * STREAM_ROWS;
         int64_t column = 0;
         for (; column + width <= product->columns; column += width)
-            accumulate_block(product, step, column, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
+            accumulate_block(product, rows, column, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
         for (; column < product->columns; column += LANES)
-            accumulate_block(product, step, column, STREAM_ROWS, 1, product->columns - column, dtype);
+            accumulate_block(product, rows, column, STREAM_ROWS, 1, product->columns - column, dtype);
     }
-    for (; step < product->depth; step++) {
+    for (rows.first = blocks * STREAM_ROWS; rows.first < product->depth; rows.first++) {
         for (int64_t column = 0; column < product->columns; column += LANES)
-            accumulate_block(product, step, column, 1, 1, product->columns - column, dtype);
+            accumulate_block(product, rows, column, 1, 1, product->columns - column, dtype);
     }
 }
 

@@ -22,6 +22,7 @@ const Kernels KERNELS = {
     .map = map,
     .fill = fill,
     .scale = scale,
+    .stream_scaled = stream_scaled,
     .rotate = rotate,
     .maximum = maximum,
     .largest_magnitude = largest_magnitude,

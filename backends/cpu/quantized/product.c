@@ -106,7 +106,7 @@ static void accumulate_in_registers(const Slab *slab) {
         floats->fill(sum.out, 0, sum.columns);
         slab->all->kernels->accumulate(&sum);
         char *sums = matrix_element(&slab->sums, row, 0);
-        floats->map(MAP_ADD, sums, (const void *[3]){sums, sum.out}, sum.columns);
+        floats->map(MAP_ADD, sums, (const void *[3]){sums, sum.out}, sum.columns, false);
     }
 }
 
@@ -207,7 +207,7 @@ static void add_alpha_and_bias(const Slab *slab) {
         if (biases.dtype == DTYPE_NONE)
             continue;
         Matrix bias = as_reals(all->floats, matrix_from(biases, row, 0), 1, columns, slab->values);
-        all->floats->map(MAP_ADD, sums, (const void *[3]){sums, bias.address}, columns);
+        all->floats->map(MAP_ADD, sums, (const void *[3]){sums, bias.address}, columns, false);
     }
 }
 

@@ -60,6 +60,20 @@ INLINE void vector_store(Real *to, Vector value, int64_t left) {
         vector_store_bytes(to, value, left * (int64_t)sizeof(Real));
 }
 
+// With `streams`, an aligned result goes straight to memory. Else its lines are fetched ahead.
+INLINE void vector_store_onward(Real *to, Vector value, int64_t left, bool streams) {
+    if (streams && left >= LANES) {
+        vector_stream(to, value);
+    } else {
+        prefetch_onward(to);
+        vector_store(to, value, left);
+    }
+}
+
+INLINE bool is_vector_aligned(const void *address) {
+    return (uintptr_t)address % VECTOR_BYTES == 0;
+}
+
 // The size of a loadable dtype: the real one or, in f32, a half.
 INLINE int64_t loadable_size(DType dtype) {
     return dtype == REAL_DTYPE ? (int64_t)sizeof(Real) : 2;

@@ -4,6 +4,14 @@
 #include "backends/cpu/vector/common.h"
 #include "core/numbers.h"
 
+// For a function that evaluates these on several vectors at once. Each is one long chain, and GCC would put
+// one chain after the other, which fills the processor's queue with instructions that wait.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED
+#endif
+
 // exp_series is (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, highest power first. ln(2) is split so that a
 // product with its high part is exact.
 #if REAL_BITS == 32
@@ -11,6 +19,7 @@ static const Real exp_series[] = {0.0013882526F, 0.00836654101F, 0.0416672006F, 
 static const Real ln2_high = 0x1.62e4p-1F;
 static const Real ln2_low = 0x1.7f7d1cp-20F;
 static const Real exp_lowest = -87.3F;
+static const Real exp_overflow = 89; // whose power is infinite
 static const Real exponent_rounder = 0x1.8p23F + 127;
 #define FRACTION_BITS 23
 #else
@@ -20,6 +29,7 @@ static const Real exp_series[] = {1.0 / 6227020800, 1.0 / 479001600, 1.0 / 39916
 static const Real ln2_high = 0x1.62e42feep-1;
 static const Real ln2_low = 0x1.a39ef35793c76p-33;
 static const Real exp_lowest = -708.3;
+static const Real exp_overflow = 710;
 static const Real exponent_rounder = 0x1.8p52 + 1023;
 #define FRACTION_BITS 52
 #endif
@@ -38,7 +48,7 @@ typedef struct {
     Vector excess;
 } Exponential;
 
-// For exp_lowest <= x <= 0.
+// For exp_lowest <= x <= exp_overflow.
 INLINE Exponential vector_exp_parts(Vector x) {
     // The addition rounds x / ln(2) to an integer, and leaves it, biased as an exponent, in the low bits.
     Vector rounded = vector_fma(x, vector_splat((Real)M_LOG2E), vector_splat(exponent_rounder));
@@ -62,9 +72,11 @@ INLINE Vector vector_tanh(Vector x) {
     return (Vector)((Words)vector_abs(below_one / (below_one + 2)) | vector_sign_bits(x));
 }
 
-INLINE Vector vector_sigmoid(Vector x) {
-    Vector small = vector_exp(-vector_abs(x));
-    return vector_select(x < 0, small, vector_splat(1)) / (1 + small);
+// x * sigmoid(y), as x / (1 + exp(-y)). Where the power overflows, that gives the zero that it should.
+INLINE Vector vector_gated(Vector x, Vector y) {
+    Vector bounded = vector_max(-vector_max(y, vector_splat(-exp_overflow)), vector_splat(exp_lowest));
+    Exponential parts = vector_exp_parts(bounded);
+    return x / vector_fma(parts.power, 1 + parts.excess, vector_splat(1));
 }
 
 // The normal distribution function, erfc(-x / sqrt(2)) / 2.
