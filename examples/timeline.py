@@ -25,12 +25,12 @@ WIDTH, MARGIN, LANE, BAR, LETTER = 900, 90, 46, 19, 6.2
 
 def trace_layer(path: Path) -> None:
     random = np.random.default_rng(0)
-    x = random.standard_normal((4, 768, 64), np.float32)
+    x = random.standard_normal((4, 2048, 64), np.float32)
     with plait.local(workers=2, threads=1, device="cpu") as cluster:
         up, down = (
             cluster.put(random.standard_normal(shape, np.float32)) for shape in [(256, 768), (768, 256)]
         )
-        mixed = plait.attention(x, x, x, causal=True, split="ring").transpose(1, 0, 2).reshape(768, 256)
+        mixed = plait.attention(x, x, x, causal=True, split="ring").transpose(1, 0, 2).reshape(2048, 256)
         y = plait.matmul(plait.gelu(plait.matmul(mixed, up, split="n")), down, split="k")
         for _ in range(3):  # the first runs place the weights, and touch fresh memory
             cluster.run(y, trace=path)
