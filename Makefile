@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
 
-.PHONY: build demo test test-full test-sanitize test-neon test-webgpu test-gpu bench deb wheel lint format clean
+.PHONY: build demo test test-full test-sanitize test-neon test-avx512 test-webgpu test-gpu bench deb wheel lint format clean
 
 build:
 	@deploy/install-dependencies
@@ -35,6 +35,13 @@ test-neon:
 	cmake --preset neon
 	cmake --build --preset neon
 	ctest --preset neon
+
+# The AVX-512 kernels, emulated, since not every machine has it.
+test-avx512:
+	@deploy/install-dependencies avx512
+	cmake --preset avx512
+	cmake --build --preset avx512
+	ctest --preset avx512
 
 # The Metal and WebGPU backend: on Metal on a Mac, and elsewhere on a software Vulkan adapter.
 test-webgpu:

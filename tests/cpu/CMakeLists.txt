@@ -29,6 +29,19 @@ if(CMAKE_CROSSCOMPILING)
   return()
 endif()
 
+# These objects come before those of the same names in the backend's library.
+if(PLAIT_EMULATE_AVX512)
+  set(cpu ${PROJECT_SOURCE_DIR}/backends/cpu)
+  file(GLOB tables ${cpu}/isa/avx512_*.c)
+  add_library(emulated_avx512 OBJECT ${tables} ${cpu}/isa.c ${cpu}/quantized/tables.c)
+  target_compile_options(emulated_avx512 PRIVATE -O0 -w -Wno-psabi -mavx2 -mfma -mf16c
+    -include ${CMAKE_CURRENT_SOURCE_DIR}/emulated_avx512.h)
+  target_sources(conformance PRIVATE $<TARGET_OBJECTS:emulated_avx512>)
+  cpu_test(emulated avx512 conformance --threads 2 --small --cases 100)
+  cpu_test(emulated_full_size avx512 conformance --threads 2 --cases 4)
+  return()
+endif()
+
 set(programs)
 if(PLAIT_SERVICE)
   set(programs functions products rows backend)

@@ -202,6 +202,16 @@ def test_large_means(pair, dtype, mean):
     assert_close(pair.run(plait.layer_norm(x, weight)), oracle.layer_norm(x, weight), spacing)
 
 
+def test_results_too_large_for_the_caches(cluster_of):
+    """They are written past the caches, where a row is aligned for that."""
+    x, weight = normal(2048, 4099), normal(4099)
+    cluster = cluster_of(1)
+    resident = cluster.put(x)
+    for name, extra in [("silu", ()), ("softmax", ()), ("add", (weight,)), ("rms_norm", (weight,))]:
+        got = cluster.run(getattr(plait, name)(resident, *extra)[::31])
+        assert_close(got, getattr(oracle, name)(x[::31], *extra))
+
+
 def test_integers_keep_all_their_bits(cluster):
     x = np.array([2**62 + 1, -(2**62) - 3, 2**53 + 1, 7, 2**53])
     tensor = plait.asarray(x)

@@ -67,11 +67,13 @@ INLINE Vector vector_max(Vector value, Vector known) {
 }
 
 INLINE Vector vector_zip_low(Vector a, Vector b) {
-    return _mm512_permutex2var_pd(a, (__m512i)(Mask){0, 8, 1, 9, 2, 10, 3, 11}, b);
+    Mask lanes = {0, 8, 1, 9, 2, 10, 3, 11};
+    return _mm512_permutex2var_pd(a, (__m512i)lanes, b);
 }
 
 INLINE Vector vector_zip_high(Vector a, Vector b) {
-    return _mm512_permutex2var_pd(a, (__m512i)(Mask){4, 12, 5, 13, 6, 14, 7, 15}, b);
+    Mask lanes = {4, 12, 5, 13, 6, 14, 7, 15};
+    return _mm512_permutex2var_pd(a, (__m512i)lanes, b);
 }
 
 #endif
