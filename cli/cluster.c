@@ -43,6 +43,10 @@ bool cluster_options_read(const Arguments *arguments, Launcher *launcher, Cluste
                     launcher->world.size);
     if (!launcher && options->workers > WORKER_LIMIT)
         return FAIL(error, ERROR_INVALID, "--workers starts at most %d on one machine", WORKER_LIMIT);
+    bool is_on_one_host = !launcher || launcher->world.local_size == launcher->world.size;
+    if (options->workers > 0 && is_on_one_host &&
+        !worker_setup_check_speeds(&options->worker, options->workers, error))
+        return false;
     const Option *idle = options->workers == 0 ? arguments_any_of(arguments, worker_options) : NULL;
     return !idle || FAIL(error, ERROR_INVALID,
                          "--%s cannot apply with --workers 0; give it to 'plait worker'", idle->name);

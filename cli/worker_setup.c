@@ -44,10 +44,21 @@ bool worker_setup_read(const Arguments *arguments, WorkerSetup *setup, Error *er
     return device_list_check(setup->options.device, error);
 }
 
+bool worker_setup_check_speeds(const WorkerSetup *setup, int workers, Error *error) {
+    int count = read_speeds(setup->speeds, 0, &(double){0});
+    return count <= 1 || count == workers ||
+           FAIL(error, ERROR_INVALID, "--speed lists %d speeds for %d worker%s; give one, or one for each",
+                count, workers, workers == 1 ? "" : "s");
+}
+
 bool worker_setup_run(const WorkerSetup *setup, const World *world, Error *error) {
     WorkerOptions options = setup->options;
+    // A launcher's last host may have fewer ranks than the others.
     int count = read_speeds(setup->speeds, 0, &options.speed);
+    bool is_partly_filled = world->local_size < world->size && world->local_size < count;
+    if (!is_partly_filled && !worker_setup_check_speeds(setup, world->local_size, error))
+        return false;
     if (count > 1)
-        read_speeds(setup->speeds, world->local_rank % count, &options.speed);
+        read_speeds(setup->speeds, world->local_rank, &options.speed);
     return worker_run(&options, world, error);
 }

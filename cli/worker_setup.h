@@ -15,5 +15,8 @@ typedef struct {
 // Leaves the address and the token to the caller.
 MUST_CHECK bool worker_setup_read(const Arguments *arguments, WorkerSetup *setup, Error *error);
 
+// Refuses a list of speeds that is not for that many workers on one host.
+MUST_CHECK bool worker_setup_check_speeds(const WorkerSetup *setup, int workers, Error *error);
+
 // As worker_run.
 MUST_CHECK bool worker_setup_run(const WorkerSetup *setup, const World *world, Error *error);

@@ -253,6 +253,7 @@ ClusterProfile team_cluster(Team *team) {
     for (int rank = 0; rank < team->size; rank++) {
         team->profiles[rank] = team->members[rank]->profile;
         team->profiles[rank].memory_free = member_memory_left(team->members[rank]);
+        team->profiles[rank].memory_held = team->members[rank]->held_bytes;
     }
     return (ClusterProfile){team->profiles, team->size, team->between_workers, team->to_coordinator};
 }

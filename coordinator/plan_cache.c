@@ -1,5 +1,6 @@
 #include "coordinator/plan_cache.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 #include "core/numbers.h"
@@ -26,12 +27,26 @@ static int64_t bucket_of(const TensorType *type, int axis) {
     return bucket;
 }
 
+static int emptiest_rank(const Team *team) {
+    int emptiest = 0;
+    double least = INFINITY;
+    for (int rank = 0; rank < team->size; rank++) {
+        const Member *member = team->members[rank];
+        double fullness = (double)member->held_bytes / (double)(member->about->memory_budget + 1);
+        emptiest = fullness < least ? rank : emptiest;
+        least = fmin(least, fullness);
+    }
+    return emptiest;
+}
+
 static void make_keys(const PlanQuery *query, CachedPlan *entry) {
     XXH128_hash_t *strategy_key = &entry->strategy_key;
     int64_t epoch = query->team ? (int64_t)query->team->epoch : 0;
     *strategy_key = hash_more(query->function->fingerprint, &epoch, 1);
+    bool has_residents = false;
     for (size_t i = 0; i < query->function->job->n_inputs; i++) {
         const Resident *resident = query->residents[i];
+        has_residents |= resident != NULL;
         const TensorType *type = resident ? &resident->type : &query->function->types[i];
         int64_t words[3 + TENSOR_MAX_RANK] = {type->dtype};
         for (int axis = 0; axis < type->shape.rank; axis++) {
@@ -50,6 +65,9 @@ static void make_keys(const PlanQuery *query, CachedPlan *entry) {
                 *strategy_key,
                 (int64_t[]){coding->scheme, coding->dtype, coding->axis, coding->size, coding->block}, 5);
     }
+    // With no resident to follow, what a job keeps goes where there is most room.
+    if (query->function->changes_store && !has_residents && query->team)
+        *strategy_key = hash_more(*strategy_key, &(int64_t){emptiest_rank(query->team)}, 1);
     entry->unedited_versions = entry->versions;
     for (int i = 0; i < query->function->update_count; i++) {
         const Resident *resident = query->residents[query->function->inputs_updated[i]];
@@ -75,8 +93,9 @@ static Plan *plan_in_graph(const PlanQuery *query, Graph *graph, PlanRequest req
     ClusterProfile cluster = query->team ? team_cluster(query->team) : (ClusterProfile){0};
     for (int rank = 0; query->evictable && rank < cluster.count; rank++) {
         const Member *member = query->team->members[rank];
-        query->team->profiles[rank].memory_free =
-            (int64_t)member->about->memory_budget - member->held_bytes + query->evictable[rank];
+        WorkerProfile *profile = &query->team->profiles[rank];
+        profile->memory_held -= query->evictable[rank];
+        profile->memory_free = (int64_t)member->about->memory_budget - profile->memory_held;
     }
     request.graph = graph;
     request.inputs = inputs;

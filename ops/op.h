@@ -82,11 +82,10 @@ typedef struct {
 typedef struct {
     // A box of the input that holds all that `part` of the output shows.
     Box (*source)(const Node *node, const Box *part);
-    // A box of the output that shows only elements of `held`: the largest, if `held` came from `source`.
-    // False if there is none.
+    // A large box of the output that shows only elements of `held`. False if there is none.
     bool (*image)(const Node *node, const Box *held, Box *image);
-    // Turns the layout of `held` into that of its image. May fail, unless the layout is dense.
-    bool (*apply)(const Node *node, const Box *held, const Box *image, Layout *layout);
+    // Turns the layout of `held`, the source of `part`, into that of the part. May fail, unless it is dense.
+    bool (*apply)(const Node *node, const Box *held, const Box *part, Layout *layout);
     // Given the multiples on which the output is best cut, those for the input; they start as 1.
     void (*granules)(const Node *node, const int64_t *output, int64_t *input);
 } ViewHooks;

@@ -1,6 +1,6 @@
 // reshape and expand_dims. Leaving out axes of size 1, the two shapes fall into groups of axes with equally
-// many elements. A piece stays a box if, in each group, it is a run of elements that both sides cut only on
-// their outermost axis.
+// many elements. In each group a box is needed as the run from its first element to its last, and a run is
+// shown as the whole indices of the outermost axis that it covers.
 #include "core/numbers.h"
 #include "ops/op.h"
 
@@ -19,7 +19,6 @@ typedef struct {
 typedef struct {
     const Shape *shapes[2];
     Side sides[2];
-    int64_t unit; // the shortest run of elements that is whole indices of the outermost axis on both sides
 } Group;
 
 static Group before_first_group(const Node *node) {
@@ -48,21 +47,31 @@ static bool next_group(Group *group) {
         counts[side] *= group->shapes[side]->dims[axis];
         group->sides[side].inner *= group->shapes[side]->dims[axis];
     }
-    group->unit = least_common_multiple(group->sides[IN].inner, group->sides[OUT].inner);
     return true;
 }
 
-static void set_run(Box *box, const Side *side, int64_t start, int64_t stop) {
-    box_set_range(box, side->first, start / side->inner, stop / side->inner);
+// Where in the group a box has its first element, or its last.
+static int64_t position_of(const Group *group, int side, const Box *box, bool is_last) {
+    int64_t position = 0;
+    for (int axis = group->sides[side].first; axis <= group->sides[side].last; axis++)
+        position = position * group->shapes[side]->dims[axis] +
+                   (is_last ? box_stop(box, axis) - 1 : box->start[axis]);
+    return position;
 }
 
 static Box source(const Node *node, const Box *part) {
     Box box = box_whole(&node->inputs[0].type.shape);
     for (Group group = before_first_group(node); next_group(&group);) {
-        const Side *out = &group.sides[OUT];
-        int64_t start = part->start[out->first] * out->inner;
-        int64_t stop = box_stop(part, out->first) * out->inner;
-        set_run(&box, &group.sides[IN], start / group.unit * group.unit, round_up(stop, group.unit));
+        int64_t first = position_of(&group, OUT, part, false);
+        int64_t last = position_of(&group, OUT, part, true);
+        int64_t inner = group.sides[IN].inner;
+        for (int axis = group.sides[IN].first;; inner /= group.shapes[IN]->dims[++axis]) {
+            box_set_range(&box, axis, first / inner, last / inner + 1);
+            if (box.shape.dims[axis] > 1 || axis == group.sides[IN].last)
+                break;
+            first %= inner;
+            last %= inner;
+        }
     }
     return box;
 }
@@ -70,22 +79,20 @@ static Box source(const Node *node, const Box *part) {
 static bool image(const Node *node, const Box *held, Box *image) {
     *image = box_whole(&node->outputs[0].type.shape);
     for (Group group = before_first_group(node); next_group(&group);) {
-        const Side *in = &group.sides[IN];
-        for (int axis = in->first + 1; axis <= in->last; axis++) {
-            if (held->shape.dims[axis] != group.shapes[IN]->dims[axis])
-                return false;
-        }
-        int64_t start = round_up(held->start[in->first] * in->inner, group.unit);
-        int64_t stop = box_stop(held, in->first) * in->inner / group.unit * group.unit;
-        if (start >= stop)
+        int64_t count = 1;
+        for (int axis = group.sides[IN].first; axis <= group.sides[IN].last; axis++)
+            count *= held->shape.dims[axis];
+        int64_t first = position_of(&group, IN, held, false);
+        const Side *out = &group.sides[OUT];
+        box_set_range(image, out->first, divide_up(first, out->inner), (first + count) / out->inner);
+        if (position_of(&group, IN, held, true) - first >= count || image->shape.dims[out->first] <= 0)
             return false;
-        set_run(image, &group.sides[OUT], start, stop);
     }
     return true;
 }
 
-static bool apply(const Node *node, const Box *held, const Box *image, Layout *layout) {
-    Layout result = {image->shape, .offset = layout->offset};
+static bool apply(const Node *node, const Box *held, const Box *part, Layout *layout) {
+    Layout result = {part->shape, .offset = layout->offset};
     for (Group group = before_first_group(node); next_group(&group);) {
         const Side *in = &group.sides[IN];
         const Side *out = &group.sides[OUT];
@@ -96,10 +103,11 @@ static bool apply(const Node *node, const Box *held, const Box *image, Layout *l
                 return false;
             expected *= layout->shape.dims[axis];
         }
-        result.offset += (image->start[out->first] * out->inner - held->start[in->first] * in->inner) * step;
+        result.offset +=
+            (position_of(&group, OUT, part, false) - position_of(&group, IN, held, false)) * step;
         for (int axis = out->last; axis >= out->first; axis--) {
             result.strides[axis] = step;
-            step *= result.shape.dims[axis];
+            step *= group.shapes[OUT]->dims[axis];
         }
     }
     *layout = result;

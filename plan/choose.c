@@ -103,11 +103,11 @@ static void consider_grids(Search *search, int first, int second) {
     }
 }
 
-// One worker alone: the first, or one that has some of the first inputs.
+// One worker alone: the home, or one that has some of the first inputs.
 static void consider_singles(Search *search) {
     Draft *draft = search->draft;
     const Node *node = search->node;
-    int last = draft->members[0];
+    int last = draft->home;
     if (!node->forced_split)
         consider(search, (Choice){CHOICE_SINGLE, .worker = last});
     for (int input = 0; input < node->input_count && input < OP_MAX_NAMED_INPUTS; input++) {
@@ -173,6 +173,5 @@ Choice choose_sharding(Draft *draft, const Node *node, RunnersUp *runners_up) {
         runners_up->choices[i] = best[1 + i].choice;
         runners_up->extra_seconds[i] = best[1 + i].seconds - best->seconds;
     }
-    return best->choice.kind == CHOICE_OPEN ? (Choice){CHOICE_SINGLE, .worker = draft->members[0]}
-                                            : best->choice;
+    return best->choice.kind == CHOICE_OPEN ? (Choice){CHOICE_SINGLE, .worker = draft->home} : best->choice;
 }

@@ -1,6 +1,11 @@
 #include "plan/draft.h"
 
+#include <math.h>
+
 #include "core/numbers.h"
+
+// Of a worker's budget. Without it, a job with a longer input would have to evict all that this one placed.
+static const double reserved_share = 1.0 / 8;
 
 int draft_add_slot(Draft *draft, int worker, const Slot *slot) {
     Program *program = &draft->plan->programs[worker];
@@ -60,7 +65,7 @@ void draft_add_piece(Draft *draft, int value, const Piece *piece) {
     if (box_count(&piece->box) == 0)
         return;
     LIST_APPEND(&draft->state, &draft->values[value].pieces, *piece);
-    if (piece->buffer == 0 && draft_value(draft, value)->resident == value)
+    if (piece->buffer == 0 && !piece->is_passing && draft_value(draft, value)->resident == value)
         draft->placed_bytes[piece->worker] += (double)piece->buffer_bytes;
 }
 
@@ -105,7 +110,24 @@ bool draft_is_at_hand(const Draft *draft, int value) {
 }
 
 double draft_memory_left(const Draft *draft, int worker) {
-    return (double)draft->cluster->workers[worker].memory_free - draft->placed_bytes[worker];
+    double free = (double)draft->cluster->workers[worker].memory_free;
+    double budget = free + (double)draft->cluster->workers[worker].memory_held;
+    double reserve = draft->is_frugal ? 0 : fmin(reserved_share * budget, free / 2);
+    return free - reserve - draft->placed_bytes[worker];
+}
+
+bool draft_has_room_for_copy(const Draft *draft, int value, double bytes) {
+    // One that is edited goes on in its copies, and gives up what they came from.
+    const Value *about = draft_value(draft, value);
+    return about->resident != value || about->superseded || bytes <= draft->room_for_copies;
+}
+
+bool draft_take_room_for_copy(Draft *draft, int value, double bytes) {
+    if (!draft_has_room_for_copy(draft, value, bytes))
+        return false;
+    if (draft_value(draft, value)->resident == value)
+        draft->room_for_copies = fmax(draft->room_for_copies - bytes, 0);
+    return true;
 }
 
 bool draft_failed(const Draft *draft) {

@@ -36,9 +36,12 @@ typedef struct {
     int width; // the first this many of `members` may compute
     const int *members;
     int member_count;        // the workers that are able to take part in this job
+    int home;                // the member that gets what no other has a claim to
+    double room_for_copies;  // of residents, on all members together, in bytes
     bool *computes;          // by worker
     Error *error;            // set once if the job cannot be planned
     double *placed_bytes;    // by worker: in new pieces of residents, which stay
+    double *edited_bytes;    // by worker: held in residents that the job edits
     double *bytes_by_worker; // room for one estimate at a time
 } Draft;
 
@@ -81,7 +84,12 @@ bool draft_is_stored(const Draft *draft, int value);
 // Whether it is, and a download of it takes no worker.
 bool draft_is_at_hand(const Draft *draft, int value);
 
-// What a worker has free for a node, as far as is known before buffers are shared out.
+// What a worker has free for a node, as far as is known before buffers are shared out. Unless the draft is
+// frugal, some is kept back for later jobs.
 double draft_memory_left(const Draft *draft, int worker);
+
+// Whether so many bytes of copies of a value may stay after the job, if it is a resident.
+bool draft_has_room_for_copy(const Draft *draft, int value, double bytes);
+bool draft_take_room_for_copy(Draft *draft, int value, double bytes);
 
 bool draft_failed(const Draft *draft);

@@ -9,8 +9,10 @@
 #include "plan/cuts.h"
 #include "plan/explain.h"
 #include "plan/fuse.h"
+#include "plan/members.h"
 #include "plan/results.h"
 #include "plan/ring.h"
+#include "plan/segments.h"
 #include "plan/slots.h"
 #include "plan/update.h"
 
@@ -76,8 +78,10 @@ static void hold_residents(Draft *draft) {
             Piece piece = input->pieces[i];
             Slot slot = {SLOT_HELD, piece.buffer_bytes, piece.buffer};
             piece.slot = draft_add_slot(draft, piece.worker, &slot);
+            if (draft_value(draft, value)->superseded)
+                draft->edited_bytes[piece.worker] += (double)piece.buffer_bytes;
             piece.was_read = false;
-            piece.is_copy = false; // what it was copied from may not have been kept
+            piece.is_copy = piece.is_passing = false; // what it was copied from may not have been kept
             draft_add_piece(draft, value, &piece);
         }
     }
@@ -131,7 +135,7 @@ static bool draft_sharded(Draft *draft, const Node *node, const Chain *chain) {
         explain_fused(draft, chain);
     else if (choice->kind == CHOICE_RING)
         ring_node(draft, node, choice, &shards);
-    else
+    else if (!segments_node(draft, node, &shards))
         compute_node(draft, node, &shards, &estimate);
     follow_growing_input(draft, node, choice);
     return *is_fused;
@@ -222,36 +226,6 @@ static void write_draft(Draft *draft) {
     explain_totals(draft);
 }
 
-// If no worker has f64, the first kernel that needs it is refused by name; a job may only move it.
-static bool needs_workers_with_f64(const Draft *draft) {
-    bool is_offered = false;
-    for (int worker = 0; worker < draft->cluster->count; worker++)
-        is_offered |= !draft->cluster->workers[worker].lacks_f64;
-    for (int value = 0; is_offered && value < draft->graph->values.count; value++) {
-        if (draft_value(draft, value)->type.dtype == DTYPE_F64)
-            return true;
-    }
-    return false;
-}
-
-// The workers that are able to take part, fastest first.
-static void choose_members(Draft *draft) {
-    const WorkerProfile *workers = draft->cluster->workers;
-    bool needs_f64 = needs_workers_with_f64(draft);
-    int *order = ARENA_NEW(&draft->state, int, draft->cluster->count);
-    for (int worker = 0; order && worker < draft->cluster->count; worker++) {
-        if (needs_f64 && workers[worker].lacks_f64)
-            continue;
-        double speed = workers[worker].operations_per_second[DTYPE_F32];
-        int place = draft->member_count++;
-        for (; place > 0 && workers[order[place - 1]].operations_per_second[DTYPE_F32] < speed; place--)
-            order[place] = order[place - 1];
-        order[place] = worker;
-    }
-    draft->members = order;
-    draft->width = (int)clamp_i64(draft->member_count, 1, draft->width);
-}
-
 Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error *error) {
     const Graph *graph = request->graph;
     *error = (Error){0};
@@ -287,8 +261,10 @@ Plan *drafting_write(const PlanRequest *request, const Strategy *strategy, Error
     draft.values = ARENA_NEW(&draft.state, ValueState, graph->values.count);
     draft.computes = ARENA_NEW(&draft.state, bool, plan->worker_count);
     draft.placed_bytes = ARENA_NEW(&draft.state, double, plan->worker_count);
+    draft.edited_bytes = ARENA_NEW(&draft.state, double, plan->worker_count);
     draft.bytes_by_worker = ARENA_NEW(&draft.state, double, plan->worker_count);
-    choose_members(&draft);
+    if (!draft_failed(&draft))
+        members_choose(&draft);
     if (!draft_failed(&draft))
         write_draft(&draft);
     bool failed = draft_failed(&draft);

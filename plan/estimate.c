@@ -103,8 +103,12 @@ static void add_moves(const Draft *draft, const Node *node, const Port *port, co
         // It goes round in every job, beside the kernels.
         estimate->seconds +=
             (stays ? upload / resident_uses : upload) + fmax(exchange - estimate->compute_seconds / 2, 0);
-    } else if (stays) {
+    } else if (stays &&
+               draft_has_room_for_copy(draft, shortfall->source, shortfall->total_bytes - uploaded)) {
         add_placing(draft, node, shortfall, needed, upload + exchange, estimate);
+    } else if (stays) {
+        add_placing(draft, node, shortfall, needed, upload, estimate);
+        estimate->seconds += exchange;
     } else {
         double assembly = 4 * shortfall->most_bytes / cluster->workers[draft->members[0]].bytes_per_second;
         estimate->seconds +=

@@ -22,6 +22,13 @@ void boxes_cut_out(Arena *arena, BoxList *boxes, const Box *hole, BoxList *taken
     }
 }
 
+static int64_t boxes_count(const BoxList *boxes) {
+    int64_t count = 0;
+    for (int i = 0; i < boxes->count; i++)
+        count += box_count(&boxes->items[i]);
+    return count;
+}
+
 // A piece that holds all of the box, on that worker or, for -1, on any. NULL if there is none.
 static Piece *find_holder(const Placement *pieces, int worker, const Box *box) {
     for (int i = 0; i < pieces->count; i++) {
@@ -44,6 +51,11 @@ static void upload_missing(Draft *draft, int value, const Need *need) {
         error_set(draft->error, ERROR_LOST, "part of '%s' is on none of the workers",
                   draft_value(draft, value)->name);
         return;
+    }
+    // Sending a sliver twice is better than holding the rest twice, to join it with the sliver.
+    if (draft->is_frugal && boxes_count(&missing) >= box_count(&need->box) - box_count(&need->box) / 8) {
+        missing.count = 0;
+        LIST_APPEND(&draft->scratch, &missing, need->box);
     }
     for (int i = 0; i < missing.count; i++) {
         Piece piece = draft_new_piece(draft, value, need->worker, &missing.items[i]);
@@ -144,6 +156,18 @@ static void fill_pieces(Draft *draft, int value, const Placement *targets) {
         draft_add_piece(draft, value, &targets->items[i]);
 }
 
+// By how many a copy for the need would add to what its worker keeps, since it replaces the new pieces in it.
+static int64_t added_elements(const Draft *draft, int value, const Need *need) {
+    const Placement *pieces = &draft->values[value].pieces;
+    int64_t added = box_count(&need->box);
+    for (int i = 0; i < pieces->count; i++) {
+        const Piece *piece = &pieces->items[i];
+        if (piece->worker == need->worker && piece->buffer == 0 && box_contains(&need->box, &piece->box))
+            added -= box_count(&piece->box);
+    }
+    return max_i64(added, 0);
+}
+
 static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
     DType dtype = draft_value(draft, value)->type.dtype;
     for (int i = 0; i < count; i++) {
@@ -162,9 +186,12 @@ static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
         need->operand = piece_location(piece, dtype, &need->box).operand;
         piece->read = piece->was_read ? box_hull(&piece->read, &need->box) : need->box;
         piece->was_read = true;
+        if (holder)
+            continue;
         copy.is_copy = true;
-        if (!holder)
-            LIST_APPEND(&draft->scratch, &targets, copy);
+        copy.is_passing = !draft_take_room_for_copy(
+            draft, value, (double)added_elements(draft, value, need) * (double)dtype_size(dtype));
+        LIST_APPEND(&draft->scratch, &targets, copy);
     }
     if (targets.count > 0)
         fill_pieces(draft, value, &targets);
@@ -172,15 +199,12 @@ static void fetch_pieces(Draft *draft, int value, Need *needs, int count) {
 
 Operand fetch_show(Draft *draft, const Node *node, const Need *source, const Box *box) {
     const ViewHooks *view = node->op->view;
-    Box image;
-    view->image(node, &source->box, &image);
     Operand shown = source->operand;
-    if (!view->apply(node, &source->box, &image, &shown.layout)) {
+    if (!view->apply(node, &source->box, box, &shown.layout)) {
         shown = emit_converted(draft_emitter(draft, source->worker), &source->operand, source->operand.dtype);
-        view->apply(node, &source->box, &image, &shown.layout);
+        view->apply(node, &source->box, box, &shown.layout);
     }
     shown.dtype = node->outputs[0].type.dtype;
-    shown.layout = layout_part(&shown.layout, &image, box);
     return shown;
 }
 

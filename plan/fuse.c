@@ -245,8 +245,8 @@ static Task *prepare_node(Draft *draft, const Chain *chain, int index, const Nee
             tasks_fetch(draft, tasks, &shards, PHASE_WHOLE, input);
     }
     if (index > 0)
-        draft->plan->seconds += work_seconds(&draft->cluster->workers[shards.items[0].worker], node,
-                                             node_cost(node, &shards.items[0].box));
+        draft->plan->seconds += work_seconds(&draft->cluster->workers[reader_shards->items[0].worker], node,
+                                             node_cost(node, &tasks[0].box));
     return tasks;
 }
 

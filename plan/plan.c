@@ -61,6 +61,12 @@ static int64_t excess_of(const Search *search, const Plan *plan) {
     return worst_excess(plan, search->request->cluster, &ignored);
 }
 
+static bool is_better(const Search *search, const Plan *plan, const Plan *best, double gain) {
+    if (excess_of(search, plan) != excess_of(search, best))
+        return excess_of(search, plan) < excess_of(search, best);
+    return plan->crowds != best->crowds ? best->crowds : plan->seconds < best->seconds * (1 - gain);
+}
+
 // Drafts a strategy, and takes it if it fits better or is faster by that share. Returns its time.
 static double try_strategy(Search *search, const Strategy *strategy, double gain) {
     Plan *plan = search->has_failed ? NULL : drafting_write(search->request, strategy, search->error);
@@ -70,9 +76,7 @@ static double try_strategy(Search *search, const Strategy *strategy, double gain
     }
     double seconds = plan->seconds;
     Plan *best = search->best;
-    int64_t excess = excess_of(search, plan);
-    if (!best || (excess != excess_of(search, best) ? excess < excess_of(search, best)
-                                                    : seconds < best->seconds * (1 - gain))) {
+    if (!best || is_better(search, plan, best, gain)) {
         search->best = plan;
         plan = best;
     }
@@ -174,10 +178,14 @@ static bool fits(const Search *search) {
     return !search->has_failed && search->best && excess_of(search, search->best) == 0;
 }
 
+static bool is_comfortable(const Search *search) {
+    return fits(search) && !search->best->crowds;
+}
+
 static void search_afresh(Search *search) {
     int workers = search->request->cluster->count;
     try_widths(search);
-    if (!fits(search) && workers > 0)
+    if (!is_comfortable(search) && workers > 0)
         try_strategy(search, &(Strategy){.width = workers, .is_frugal = true}, 0);
     think_again(search);
 }
@@ -197,7 +205,7 @@ Plan *plan_create(const PlanRequest *request, Error *error) {
     Search search = {request, error};
     if (request->strategy)
         try_strategy(&search, request->strategy, 0);
-    if (!fits(&search))
+    if (!is_comfortable(&search))
         search_afresh(&search);
     if (fits(&search)) {
         if (request->explain && search.second_workers > 0 &&

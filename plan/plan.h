@@ -10,6 +10,7 @@ typedef struct {
     double bytes_per_second;                   // through its memory
     double launch_seconds;                     // for the smallest kernel
     int64_t memory_free;                       // what its budget leaves for the job
+    int64_t memory_held;                       // in pieces of residents
     bool lacks_f64; // then it is left out of jobs that have any, unless all workers are like it
 } WorkerProfile;
 
@@ -39,7 +40,8 @@ typedef struct {
     int64_t reclaimed; // room that a job gains only when it commits, since it holds the version before
     bool was_read;     // in a plan: some node has used it, within `read`
     Box read;
-    bool is_copy; // made for one use of a tensor that has these elements elsewhere
+    bool is_copy;    // made for one use of a tensor that has these elements elsewhere
+    bool is_passing; // such a copy of a resident, for which there is no room beyond the job
 } Piece;
 
 typedef LIST(Piece) Placement;
@@ -168,6 +170,7 @@ typedef struct {
     int64_t turns_left;
     double seconds_per_turn;
 
+    bool crowds; // it doubles residents so far on one worker that they could not be spread later
     int computing_workers;
     int collectives[COLLECTIVE_COUNT];
     int64_t bytes_to_workers;

@@ -119,7 +119,7 @@ static bool is_worth_caching(const Draft *draft, int value, int index) {
         const Piece *other = &pieces->items[i];
         if (other->worker != piece->worker)
             continue;
-        if (i > index && box_contains(&other->box, &piece->box))
+        if (i > index && !other->is_passing && box_contains(&other->box, &piece->box))
             return false;
         if (i == index || draft_slot(draft, other)->role != SLOT_TEMPORARY) {
             count++;
@@ -142,7 +142,8 @@ static void settle_resident(Draft *draft, int value) {
     }
     for (int i = 0; i < pieces->count; i++) {
         const Piece *piece = &pieces->items[i];
-        if (planned->edited || (piece->buffer == 0 && is_worth_caching(draft, value, i)))
+        if (planned->edited ||
+            (piece->buffer == 0 && !piece->is_passing && is_worth_caching(draft, value, i)))
             keep_piece(draft, &planned->pieces, piece);
     }
 }

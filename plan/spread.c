@@ -32,27 +32,28 @@ static int choose_axis(const Shape *shape, int workers, int growing_axis) {
 }
 
 // It does not change in the course of a draft, so tensors of one shape, such as keys and values, are cut
-// alike.
-static double weight_of(const Draft *draft, int worker) {
-    return (double)max_i64(draft->cluster->workers[worker].memory_free, 1);
+// alike. What grows can count on the memory that it gives up at the commit, as far as it fits until then.
+static double weight_of(const Draft *draft, int worker, bool is_growing) {
+    double free = (double)max_i64(draft->cluster->workers[worker].memory_free, 1);
+    return is_growing ? fmin(free + draft->edited_bytes[worker], 2 * free) : free;
 }
 
 NeedList spread_box(Draft *draft, const Box *box, int growing_axis) {
     NeedList slabs = {0};
     int workers = draft->member_count;
     if (!draft->is_frugal || box->shape.rank == 0) {
-        Need whole = {draft->members[0], *box};
+        Need whole = {draft->home, *box};
         LIST_APPEND(&draft->scratch, &slabs, whole);
         return slabs;
     }
     double total = 0;
     for (int i = 0; i < workers; i++)
-        total += weight_of(draft, draft->members[i]);
+        total += weight_of(draft, draft->members[i], growing_axis >= 0);
     int axis = choose_axis(&box->shape, workers, growing_axis);
     int64_t start = box->start[axis];
     double weight = 0;
     for (int i = 0; i < workers; i++) {
-        weight += weight_of(draft, draft->members[i]);
+        weight += weight_of(draft, draft->members[i], growing_axis >= 0);
         int64_t stop = box->start[axis] + llround(weight / total * (double)box->shape.dims[axis]);
         stop = i == workers - 1 ? box_stop(box, axis) : min_i64(stop, box_stop(box, axis));
         Need slab = {draft->members[i], *box};
@@ -90,19 +91,17 @@ NeedList spread_parts(Draft *draft, int value, const Need *need) {
     const Box *box = &need->box;
     double bytes = (double)box_count(box) * (double)dtype_size(draft_value(draft, value)->type.dtype);
     int64_t count =
-        (int64_t)fmin(ceil(bytes / (negligible_share * weight_of(draft, need->worker))), MOST_PARTS);
+        (int64_t)fmin(ceil(bytes / (negligible_share * weight_of(draft, need->worker, false))), MOST_PARTS);
     if (count < 2 || box->shape.rank == 0) {
         LIST_APPEND(&draft->scratch, &parts, *need);
         return parts;
     }
-    int axis = 0;
-    while (box->shape.dims[axis] < count && axis != longest_axis(&box->shape, box->shape.rank))
-        axis++;
-    int64_t step = divide_up(box->shape.dims[axis], count);
-    for (int64_t start = box->start[axis]; start < box_stop(box, axis); start += step) {
-        Need part = *need;
-        box_set_range(&part.box, axis, start, min_i64(start + step, box_stop(box, axis)));
+    // Runs of elements, since any other box of a reshaped value could need far more than it shows.
+    int64_t most = divide_up(box_count(box), count);
+    for (int64_t position = 0; position < box_count(box) && !draft_failed(draft);) {
+        Need part = {need->worker, box_chunk(box, position, most)};
         LIST_APPEND(&draft->scratch, &parts, part);
+        position += box_count(&part.box);
     }
     return parts;
 }

@@ -5,7 +5,7 @@
 #include "plan/fetch.h"
 
 // Cuts a box into slabs, at most one for each worker, in proportion to their free memory.
-// Unless the draft is frugal, the first worker gets it whole. `growing_axis` is cut only if no other axis
+// Unless the draft is frugal, its home gets it whole. `growing_axis` is cut only if no other axis
 // will do, and may be -1.
 NeedList spread_box(Draft *draft, const Box *box, int growing_axis);
 

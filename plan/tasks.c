@@ -1,6 +1,14 @@
 #include "plan/tasks.h"
 
+#include <math.h>
+
 #include "core/numbers.h"
+
+// Of a worker's free memory, what the temporaries of one lowering may take, such as integers made floats.
+static const double temporary_share = 1.0 / 16;
+enum {
+    MOST_PARTS = 256
+};
 
 static size_t port_count(const Node *node) {
     return (size_t)max_i64(node->input_count, OP_MAX_NAMED_INPUTS);
@@ -82,9 +90,89 @@ bool task_narrow(Draft *draft, const Task *task, const Box *box, Task *part) {
     return true;
 }
 
+// An emitter that only adds up the temporaries.
+typedef struct {
+    Emitter emitter;
+    double bytes;
+} Tally;
+
+static Operand tally_temporary(Emitter *emitter, DType dtype, const Shape *shape) {
+    ((Tally *)emitter)->bytes += (double)shape_count(shape) * (double)dtype_size(dtype);
+    return (Operand){dtype, .layout = layout_dense(shape)};
+}
+
+static void ignore_kernel(Emitter *emitter, const Kernel *kernel) {
+    (void)emitter;
+    (void)kernel;
+}
+
+static double temporary_bytes(const Task *task) {
+    Tally tally = {{tally_temporary, ignore_kernel}};
+    task->node->op->lower(task, &tally.emitter);
+    return tally.bytes;
+}
+
+// The free label whose halving saves most of the temporaries; -1 if none saves much.
+static int find_saving_label(Draft *draft, const Task *task, double bytes) {
+    int best = -1;
+    bytes *= 0.75;
+    for (int label = 0; label < task->box.shape.rank; label++) {
+        const Label *about = &task->node->labels[label];
+        Box box = task->box;
+        box.shape.dims[label] = box.shape.dims[label] / 2 / about->granule * about->granule;
+        Task half;
+        if (about->kind != LABEL_FREE || about->least > 1 || box.shape.dims[label] == 0 ||
+            !task_narrow(draft, task, &box, &half) || temporary_bytes(&half) >= bytes)
+            continue;
+        best = label;
+        bytes = temporary_bytes(&half);
+    }
+    return best;
+}
+
+// Ops write dense outputs.
+static void lower_part(const Task *part, Emitter *emitter) {
+    Task dense = *part;
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        const Operand *out = &part->outputs[i];
+        if (operand_is_present(out) && !layout_is_dense(&out->layout))
+            dense.outputs[i] = emitter->temporary(emitter, out->dtype, &out->layout.shape);
+    }
+    part->node->op->lower(&dense, emitter);
+    for (int i = 0; i < OP_MAX_OUTPUTS; i++) {
+        if (dense.outputs[i].slot != part->outputs[i].slot)
+            emit_copy(emitter, &part->outputs[i], &dense.outputs[i]);
+    }
+}
+
+static void lower_in_parts(Draft *draft, const Task *task, int worker, int label, int64_t parts) {
+    int64_t stop = box_stop(&task->box, label);
+    int64_t step = round_up(divide_up(task->box.shape.dims[label], parts), task->node->labels[label].granule);
+    for (int64_t start = task->box.start[label]; start < stop; start += step) {
+        Box box = task->box;
+        box_set_range(&box, label, start, min_i64(start + step, stop));
+        Task part;
+        if (task_narrow(draft, task, &box, &part))
+            lower_part(&part, draft_emitter(draft, worker));
+    }
+}
+
 void task_lower(Draft *draft, const Task *task, int worker) {
     if (draft_failed(draft))
         return;
     draft->computes[worker] = true;
+    Program *program = &draft->plan->programs[worker];
+    int first_slot = program->slots.count;
+    int first_step = program->steps.count;
     task->node->op->lower(task, draft_emitter(draft, worker));
+    double bytes = 0;
+    for (int slot = first_slot; slot < program->slots.count; slot++)
+        bytes += (double)program->slots.items[slot].bytes;
+    double allowed = temporary_share * fmax(draft_memory_left(draft, worker), 1);
+    int label = bytes > allowed ? find_saving_label(draft, task, bytes) : -1;
+    if (label < 0)
+        return;
+    program->slots.count = first_slot;
+    program->steps.count = first_step;
+    lower_in_parts(draft, task, worker, label, (int64_t)fmin(ceil(bytes / allowed), MOST_PARTS));
 }

@@ -25,4 +25,6 @@ Task *tasks_prepare(Draft *draft, const Node *node, const NeedList *shards, Phas
 MUST_CHECK bool task_narrow(Draft *draft, const Task *task, const Box *box, Task *part);
 
 void task_set_input(Task *task, int input, const Operand *operand);
+
+// In parts, if its temporaries would otherwise take much of the memory.
 void task_lower(Draft *draft, const Task *task, int worker);

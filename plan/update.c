@@ -12,6 +12,9 @@ enum {
     SMALL_RESIDENTS_IN_MEMORY = 4096
 };
 
+// Of a worker's free memory. Residents that double into more would fill over half of what they can ever have.
+static const double crowding_share = 2.0 / 3;
+
 static void copy_along(Draft *draft, const Piece *target, int axis, int64_t start, const Operand *source) {
     Box box = target->box;
     box_set_range(&box, axis, start, start + source->layout.shape.dims[axis]);
@@ -99,7 +102,7 @@ static BoxList unserved_columns(Draft *draft, const Placement *pieces, int axis,
 static NeedList place_columns(Draft *draft, int appended, int axis, BoxList *missing, const Box *added) {
     NeedList columns = {0};
     NeedList candidates = fetch_survey(draft, appended);
-    Need anywhere = {draft->members[0], *added};
+    Need anywhere = {draft->home, *added};
     LIST_APPEND(&draft->scratch, &candidates, anywhere);
     for (int i = 0; i < candidates.count; i++) {
         BoxList taken = {0};
@@ -131,8 +134,25 @@ static Piece lengthen(Draft *draft, int value, const Need *column, const Piece *
     }
     Piece longer = new_piece_with_room(draft, value, column->worker, &box, axis,
                                        capacity_for(draft, value, axis, box.shape.dims[axis], added));
+    double free = (double)draft->cluster->workers[column->worker].memory_free;
+    draft->plan->crowds |=
+        piece && !draft->is_frugal && draft->placed_bytes[column->worker] > crowding_share * free;
     copy_along(draft, &longer, axis, box.start[axis], &column->operand);
     return longer;
+}
+
+// A piece that moves is held twice until the job commits, and the caches of all layers move in the same job.
+static bool grows_by_segment(const Draft *draft, const Piece *piece, int axis, int64_t added) {
+    const WorkerProfile *worker = &draft->cluster->workers[piece->worker];
+    return draft->is_frugal && !has_room(piece, axis, added) && worker->memory_held > worker->memory_free / 2;
+}
+
+static Piece next_segment(Draft *draft, int value, const Piece *piece, int axis, int64_t added) {
+    Box box = piece->box;
+    int64_t length = box_stop(&box, axis);
+    box_set_range(&box, axis, length, length + added);
+    return new_piece_with_room(draft, value, piece->worker, &box, axis,
+                               capacity_for(draft, value, axis, length + added, added) - length);
 }
 
 static void append(Draft *draft, const Node *node, int axis) {
@@ -157,6 +177,12 @@ static void append(Draft *draft, const Node *node, int axis) {
             draft_add_piece(draft, value, piece);
             continue;
         }
+        if (grows_by_segment(draft, piece, axis, added.shape.dims[axis])) {
+            draft_add_piece(draft, value, piece);
+            Piece segment = next_segment(draft, value, piece, axis, added.shape.dims[axis]);
+            LIST_APPEND(&draft->scratch, &growing, segment);
+            continue;
+        }
         Need column = {piece->worker, piece->box, piece_location(piece, dtype, &piece->box).operand};
         Piece longer = lengthen(draft, value, &column, piece, axis, added.shape.dims[axis]);
         LIST_APPEND(&draft->scratch, &growing, longer);
@@ -175,7 +201,20 @@ static void append(Draft *draft, const Node *node, int axis) {
     }
 }
 
-// When memory is short, a resident grows where it lies only if that takes at most half of what is left there.
+static bool grows_on_all_members(const Draft *draft, const Placement *pieces, int axis, int64_t length) {
+    for (int member = 0; member < draft->member_count; member++) {
+        bool has_end = false;
+        for (int i = 0; i < pieces->count; i++)
+            has_end |= pieces->items[i].worker == draft->members[member] &&
+                       box_stop(&pieces->items[i].box, axis) == length;
+        if (!has_end)
+            return false;
+    }
+    return true;
+}
+
+// When memory is short, a resident that some workers have no part in the growth of stays where it lies only
+// while those that have are not crowded, and its move there takes at most half of what is left.
 static bool must_spread(Draft *draft, const Node *node, int axis) {
     const Placement *pieces = &draft->values[node->inputs[0].value].pieces;
     int64_t length = node->inputs[0].type.shape.dims[axis];
@@ -184,6 +223,8 @@ static bool must_spread(Draft *draft, const Node *node, int axis) {
         return false;
     if (pieces->count == 0)
         return length > 0 || fetch_survey(draft, node->inputs[1].value).count == 0;
+    if (grows_on_all_members(draft, pieces, axis, length))
+        return false;
     for (int i = 0; i < pieces->count; i++) {
         const Piece *piece = &pieces->items[i];
         if (box_stop(&piece->box, axis) < length || has_room(piece, axis, added))
@@ -192,7 +233,8 @@ static bool must_spread(Draft *draft, const Node *node, int axis) {
         grown.shape.dims[axis] =
             capacity_for(draft, node->outputs[0].value, axis, grown.shape.dims[axis] + added, added);
         double bytes = (double)box_count(&grown) * (double)dtype_size(node->outputs[0].type.dtype);
-        if (bytes > draft_memory_left(draft, piece->worker) / 2)
+        if (grows_by_segment(draft, piece, axis, added) ||
+            bytes > draft_memory_left(draft, piece->worker) / 2)
             return true;
     }
     return false;

@@ -41,6 +41,7 @@ MISTAKES = [
     ("run relu x.npy -o y.npy --memory 2X", "a size such as"),
     ("run relu x.npy -o y.npy --memory -1G", "a size such as"),
     ("run relu x.npy -o y.npy --speed 1,0", "--speed takes positive numbers"),
+    ("run relu x.npy -o y.npy --speed 1,2,3 --workers 2", "3 speeds for 2 workers"),
     ("run relu x.npy -o y.npy --device gpu", "unknown device 'gpu'"),
     ("serve --listen ipc://none --workers 0 --memory 1G", "--memory cannot apply"),
     ("serve --listen ipc://none --key file --insecure", "--insecure cannot go with a key"),

@@ -121,6 +121,29 @@ def test_a_flattened_tensor_is_cut_between_its_rows(cramped):
     assert_close(cramped.run(plait.sum(cramped.put(TABLE).reshape(-1))), oracle.sum(TABLE))
 
 
+@pytest.mark.parametrize(("shape", "new_shape"), [((431, 443), (443, 431)), ((400, 480), (2, -1))])
+def test_reshapes_whose_rows_do_not_line_up(cramped, shape, new_shape):
+    table = normal(*shape)
+    assert_same(cramped.run(cramped.put(table).reshape(new_shape)), table.reshape(new_shape))
+    got = cramped.run(plait.sum(cramped.put(table).reshape(new_shape), 1))
+    assert_close(got, oracle.sum(table.reshape(new_shape), 1))
+
+
+@pytest.mark.parametrize("view", [lambda x: x, lambda x: x.T])
+def test_integer_weights_are_widened_in_parts(cramped, view):
+    table, x = (np.arange(1000 * 1000) % 251).astype(np.int8).reshape(1000, -1), normal(3, 1000)
+    assert_close(cramped.run(x @ view(cramped.put(table))), oracle.matmul(x, view(table)))
+
+
+def test_the_transient_caches_of_many_layers_fill_most_of_memory(cramped):
+    caches = [cramped.keep(plait.zeros((6, 0, 32), F32), durable=False) for _ in range(16)]
+    step = cramped.prepare(lambda x: [plait.sum(cramped.append(cache, x, 1), 1) for cache in caches])
+    rows = normal(6, 100, 32)
+    for start_at in range(0, 100, 2):
+        sums = step(rows[:, start_at : start_at + 2])
+    assert_close(sums[-1], oracle.sum(rows, 1))
+
+
 def test_a_transient_array_larger_than_any_worker(cramped):
     assert_same(cramped.run(cramped.keep(TABLE, durable=False).T), TABLE.T)
 
@@ -242,6 +265,27 @@ def test_durable_pieces_give_way_and_come_back(private_cluster):
         assert future.report()["bytes_to_workers"] >= tables[turn].nbytes
         assert max(held(cluster)) <= 8 * MIB
     assert_same(cluster.run(transient), np.maximum(x, 0))
+
+
+@pytest.mark.parametrize("mib", [11, 10])
+def test_weights_stay_when_the_number_of_rows_changes(private_cluster, mib):
+    cluster = private_cluster(2, memory=mib * MIB)
+    matrices = [cluster.put(weights(512, 512, seed)) for seed in range(16)]
+    for turn, rows in enumerate([1, 64, 2, 200, 1, 400, 8]):
+        x = normal(rows, 512)
+        for matrix in matrices:
+            x = plait.relu(x @ matrix.T)
+        assert cluster.submit(x).report()["bytes_to_workers"] == rows * 2048 + (turn == 0) * 16 * MIB
+
+
+def test_the_residents_of_separate_small_jobs_lie_on_separate_workers(private_cluster):
+    cluster = private_cluster(3)
+    tables = [cluster.put(weights(32, 32, seed)) for seed in range(3)]
+    for table in tables * 2:
+        assert cluster.submit(normal(32) @ table).report()["workers"] == 1
+    assert held(cluster) == [32 * 32 * 4] * 3
+    kept = [cluster.keep(plait.relu(normal(32, 32)), durable=False) for _ in range(3)]
+    assert held(cluster) == [2 * 32 * 32 * 4] * len(kept)
 
 
 def test_a_product_that_is_reduced_is_never_stored(private_cluster):
