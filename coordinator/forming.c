@@ -192,6 +192,7 @@ static bool send_form(Membership *membership, Error *error) {
     message.body_case = PLAIT__TO_WORKER__BODY_FORM;
     message.form = &form;
     team->stage = TEAM_FORMING;
+    team->shared_bytes_per_second = INFINITY;
     for (int rank = 0; rank < team->size; rank++)
         ask(team->members[rank], &message);
     return true;
@@ -249,6 +250,8 @@ static bool take_report(Membership *membership, Member *member, const Plait__For
     else if (!take_slower(&team->between_workers, report->between_workers) ||
              !take_slower(&team->to_coordinator, report->to_coordinator))
         return FAIL(error, ERROR_INVALID, "the speeds of its links make no sense");
+    double shared = is_rate(report->shared_bytes_per_second) ? report->shared_bytes_per_second : 0;
+    team->shared_bytes_per_second = fmin(team->shared_bytes_per_second, shared);
     if (is_owed_answers(team) || team->failure.code != ERROR_NONE || team->has_lost_member)
         return true;
     if (team->size == 1)

@@ -255,5 +255,6 @@ ClusterProfile team_cluster(Team *team) {
         team->profiles[rank].memory_free = member_memory_left(team->members[rank]);
         team->profiles[rank].memory_held = team->members[rank]->held_bytes;
     }
-    return (ClusterProfile){team->profiles, team->size, team->between_workers, team->to_coordinator};
+    return (ClusterProfile){team->profiles, team->size, team->between_workers, team->to_coordinator,
+                            team->shared_bytes_per_second};
 }

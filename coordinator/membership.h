@@ -63,6 +63,7 @@ typedef struct {
     Plait__Transport transport;
     LinkProfile between_workers;
     LinkProfile to_coordinator;
+    double shared_bytes_per_second; // the slowest member's; 0 unless all share memory with the coordinator
 
     // While it forms.
     Arena arena;

@@ -28,27 +28,30 @@ bool members_are_alike(const Member *a, const Member *b) {
            a->about->cpu_share == b->about->cpu_share && a->about->speed == b->about->speed;
 }
 
-// Like workers differ only by noise, which only ever slows one down; so each gets the best of their figures.
-static void level_profiles(Team *team) {
-    for (int rank = 0; rank < team->size; rank++) {
-        WorkerProfile *own = &team->members[rank]->profile;
-        for (int other = 0; other < team->size; other++) {
-            const WorkerProfile *theirs = &team->members[other]->profile;
-            if (!members_are_alike(team->members[rank], team->members[other]))
-                continue;
-            for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
-                own->operations_per_second[dtype] =
-                    fmax(own->operations_per_second[dtype], theirs->operations_per_second[dtype]);
-            own->bytes_per_second = fmax(own->bytes_per_second, theirs->bytes_per_second);
-            own->launch_seconds = fmin(own->launch_seconds, theirs->launch_seconds);
-        }
-    }
-}
-
 static void scale_profile(WorkerProfile *profile, double factor) {
     for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
         profile->operations_per_second[dtype] *= factor;
     profile->bytes_per_second *= factor;
+}
+
+// Like workers differ only by noise, so each gets the mean of their figures.
+static void level_profile(const Team *team, Member *member) {
+    WorkerProfile sum = {.lacks_f64 = member->about->lacks_f64};
+    double count = 0;
+    for (int other = 0; other < team->size; other++) {
+        WorkerProfile theirs;
+        if (!members_are_alike(member, team->members[other]))
+            continue;
+        profile_read(team->members[other]->about, &theirs);
+        for (int dtype = 0; dtype < DTYPE_COUNT; dtype++)
+            sum.operations_per_second[dtype] += theirs.operations_per_second[dtype];
+        sum.bytes_per_second += theirs.bytes_per_second;
+        sum.launch_seconds += theirs.launch_seconds;
+        count++;
+    }
+    scale_profile(&sum, 1 / count);
+    sum.launch_seconds /= count;
+    member->profile = sum;
 }
 
 static void apply_quotas_and_speeds(Team *team) {
@@ -71,7 +74,6 @@ static void apply_quotas_and_speeds(Team *team) {
 
 void profiles_rate(Team *team) {
     for (int rank = 0; rank < team->size; rank++)
-        profile_read(team->members[rank]->about, &team->members[rank]->profile);
-    level_profiles(team);
+        level_profile(team, team->members[rank]);
     apply_quotas_and_speeds(team);
 }

@@ -12,30 +12,44 @@ int port_axis_of(const Port *port, int label) {
     return -1;
 }
 
+typedef struct {
+    int64_t start;
+    int64_t stop;
+} Range;
+
+static inline Range port_range(const Port *port, int index, const Box *box) {
+    const Axis *axis = &port->axes[index];
+    int64_t size = port->type.shape.dims[index];
+    if (axis->divisor == 0)
+        return (Range){0, size};
+    int64_t start = box->start[axis->label];
+    int64_t stop = start + box->shape.dims[axis->label];
+    if (axis->divisor > 1) {
+        start /= axis->divisor;
+        stop = divide_up(stop, axis->divisor);
+    }
+    return (Range){clamp_i64(start - axis->offset, 0, size), clamp_i64(stop - axis->offset, 0, size)};
+}
+
 Box port_box(const Port *port, const Box *box) {
     Box part = box_whole(&port->type.shape);
     for (int index = 0; index < part.shape.rank; index++) {
-        const Axis *axis = &port->axes[index];
-        if (axis->divisor == 0)
-            continue;
-        int64_t size = port->type.shape.dims[index];
-        int64_t start = box->start[axis->label];
-        int64_t stop = start + box->shape.dims[axis->label];
-        if (axis->divisor > 1) {
-            start /= axis->divisor;
-            stop = divide_up(stop, axis->divisor);
-        }
-        box_set_range(&part, index, clamp_i64(start - axis->offset, 0, size),
-                      clamp_i64(stop - axis->offset, 0, size));
+        Range range = port_range(port, index, box);
+        box_set_range(&part, index, range.start, range.stop);
     }
     return part;
 }
 
+// Without making the box, since the planner asks this more than anything else.
 static double port_bytes(const Port *port, const Box *box) {
     if (!port_is_present(port))
         return 0;
-    Box part = port_box(port, box);
-    return (double)(box_count(&part) * dtype_size(port->type.dtype));
+    int64_t bytes = dtype_size(port->type.dtype);
+    for (int index = 0; index < port->type.shape.rank; index++) {
+        Range range = port_range(port, index, box);
+        bytes *= range.stop - range.start;
+    }
+    return (double)bytes;
 }
 
 double node_operand_bytes(const Node *node, const Box *box) {

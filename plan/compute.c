@@ -154,7 +154,10 @@ void compute_node(Draft *draft, const Node *node, const NeedList *shards, const 
     Waves waves = is_partial ? (Waves){.count = 1} : choose_waves(draft, node, shards);
     if (waves.count > 1) {
         compute_in_waves(draft, node, shards, &waves);
-        double on_link = waves.bytes * shards->count / draft->cluster->to_coordinator.bytes_per_second;
+        // A worker copies from and to shared memory itself, so none of that is hidden.
+        double on_link = draft->cluster->shared_bytes_per_second > 0
+                             ? 0
+                             : shipping_seconds(draft, waves.bytes * shards->count, waves.bytes);
         draft->plan->seconds -=
             hidden_share * fmin(on_link, estimate->compute_seconds) * (1 - 1 / (double)waves.count);
         return;

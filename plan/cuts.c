@@ -13,13 +13,13 @@ enum {
 // Of a worker's memory, what a share is sized to fill; the rest is for the rounding of cuts.
 static const double memory_fill = 0.95;
 
-// Arithmetic and memory traffic hide each other, but not fully where they are about equal.
+// On CPUs, arithmetic and memory traffic were measured to hide very little of each other.
 double work_seconds(const WorkerProfile *worker, const Node *node, Cost cost) {
     DType dtype = node->inputs[0].type.dtype;
     double arithmetic =
         cost.operations / worker->operations_per_second[dtype == DTYPE_NONE ? DTYPE_F32 : dtype];
     double traffic = cost.bytes / worker->bytes_per_second;
-    return sqrt(arithmetic * arithmetic + traffic * traffic);
+    return arithmetic + traffic;
 }
 
 int64_t label_preferred_granule(const Draft *draft, const Node *node, int label) {

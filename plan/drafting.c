@@ -218,11 +218,14 @@ static void write_draft(Draft *draft) {
     if (draft_failed(draft))
         return;
     slots_assign(draft);
+    int busy_workers = 0;
     for (int worker = 0; worker < plan->worker_count; worker++) {
         plan->computing_workers += draft->computes[worker];
-        if (plan->programs[worker].steps.count > 0)
-            plan->seconds += draft->cluster->to_coordinator.seconds;
+        busy_workers += plan->programs[worker].steps.count > 0;
     }
+    // The workers take their halves of the round trips at once, and the coordinator its own in turn.
+    if (busy_workers > 0)
+        plan->seconds += draft->cluster->to_coordinator.seconds * (1 + busy_workers) / 2;
     explain_totals(draft);
 }
 

@@ -8,8 +8,10 @@
 static const double resident_uses = 1000;
 
 // One that is in place moves only for this much of the node's time, so that it never moves over noise.
-// Weights are copied to several workers only for as much, since that takes memory from other jobs.
 static const double worthwhile_gain = 0.15;
+
+// Weights are copied to several workers only for this much, since that takes memory from other jobs.
+static const double gain_worth_copies = 0.04;
 
 // An exchange after a kernel waits for the slowest worker, by about this share of the kernel's time. A gather
 // is charged a little more than a reduction, so that where they cost alike the input is left where it lies.
@@ -34,6 +36,11 @@ typedef struct {
 
 double link_seconds(const LinkProfile *link, double bytes) {
     return bytes > 0 ? fmax(link->seconds, least_exchange_seconds) + bytes / link->bytes_per_second : 0;
+}
+
+double shipping_seconds(const Draft *draft, double total_bytes, double most_bytes) {
+    double shared = draft->cluster->shared_bytes_per_second;
+    return shared > 0 ? most_bytes / shared : total_bytes / draft->cluster->to_coordinator.bytes_per_second;
 }
 
 double node_output_bytes(const Node *node, bool partial) {
@@ -83,7 +90,7 @@ static void add_placing(const Draft *draft, const Node *node, const Shortfall *s
         estimate->seconds += worthwhile_gain * estimate->compute_seconds;
     else if (has_other_inputs && shortfall->total_bytes > needed)
         estimate->seconds +=
-            worthwhile_gain * estimate->compute_seconds * (1 - needed / shortfall->total_bytes);
+            gain_worth_copies * estimate->compute_seconds * (1 - needed / shortfall->total_bytes);
 }
 
 static void add_moves(const Draft *draft, const Node *node, const Port *port, const Choice *choice,
@@ -95,10 +102,11 @@ static void add_moves(const Draft *draft, const Node *node, const Port *port, co
     DType dtype = draft_value(draft, shortfall->source)->type.dtype; // a view may show its bytes as another
     double needed = (double)box_count(&shortfall->hull) * (double)dtype_size(dtype);
     double uploaded = is_placed ? 0 : fmin(shortfall->total_bytes, needed);
-    double upload = uploaded / cluster->to_coordinator.bytes_per_second;
+    bool stays = draft_value(draft, shortfall->source)->resident >= 0;
+    double upload = stays ? uploaded / cluster->to_coordinator.bytes_per_second
+                          : shipping_seconds(draft, uploaded, fmin(uploaded, shortfall->most_bytes));
     double exchange = link_seconds(&cluster->between_workers,
                                    fmin(shortfall->most_bytes, shortfall->total_bytes - uploaded));
-    bool stays = draft_value(draft, shortfall->source)->resident >= 0;
     if (ring_passes(port, choice)) {
         // It goes round in every job, beside the kernels.
         estimate->seconds +=

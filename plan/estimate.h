@@ -17,5 +17,8 @@ Estimate estimate_sharding(const Draft *draft, const Node *node, const Choice *c
 
 double link_seconds(const LinkProfile *link, double bytes);
 
+// For arguments or results, of which one worker has at most `most_bytes`.
+double shipping_seconds(const Draft *draft, double total_bytes, double most_bytes);
+
 // Of all the node's outputs, or of one set of partial results.
 double node_output_bytes(const Node *node, bool partial);

@@ -25,6 +25,7 @@ typedef struct {
     int count;
     LinkProfile between_workers;
     LinkProfile to_coordinator;
+    double shared_bytes_per_second; // for each worker, if arguments and results go through shared memory
 } ClusterProfile;
 
 // A box of a tensor in a worker's memory. A placement is a list of them, which may overlap.

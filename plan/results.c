@@ -1,5 +1,6 @@
 #include "plan/results.h"
 
+#include "plan/estimate.h"
 #include "plan/spread.h"
 #include "plan/update.h"
 
@@ -9,6 +10,13 @@ enum {
     CACHED_COPIES_PER_WORKER = 2
 };
 
+static double download_seconds(Draft *draft, int value) {
+    const TensorType *type = &draft_value(draft, value)->type;
+    NeedList pieces = fetch_survey(draft, value);
+    int64_t most = pieces.count > 0 ? box_count(&pieces.items[0].box) : shape_count(&type->shape);
+    return shipping_seconds(draft, (double)tensor_type_bytes(type), (double)(most * dtype_size(type->dtype)));
+}
+
 int results_claim_download(Draft *draft, int value) {
     Plan *plan = draft->plan;
     if (draft->values[value].download == 0) {
@@ -16,8 +24,7 @@ int results_claim_download(Draft *draft, int value) {
         LIST_APPEND(&plan->arena, &plan->downloads, download);
         draft->values[value].download = plan->downloads.count;
         if (download.input < 0 && draft->cluster->count > 0)
-            plan->seconds +=
-                (double)tensor_type_bytes(&download.type) / draft->cluster->to_coordinator.bytes_per_second;
+            plan->seconds += download_seconds(draft, value);
     }
     return draft->values[value].download - 1;
 }

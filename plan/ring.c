@@ -1,8 +1,18 @@
 #include "plan/ring.h"
 
+#include <math.h>
+
 #include "core/numbers.h"
+#include "plan/cuts.h"
 #include "plan/exchange.h"
 #include "plan/merge.h"
+
+// What goes round and the partial results take more memory than a member's own pieces. So the ring runs in
+// laps, each for a range of an outer label such as the heads, as far as a turn stays worth its exchange.
+enum {
+    MOST_LAPS = 8
+};
+static const double least_turn_seconds = 200e-6;
 
 typedef struct {
     Draft *draft;
@@ -86,7 +96,8 @@ static Task *pass_on(Ring *ring, Exchange *exchange, int turn) {
     return next;
 }
 
-static void go_round(Ring *ring) {
+// Returns the bytes that cross.
+static int64_t go_round(Ring *ring) {
     int64_t bytes = 0;
     for (int turn = 0; turn < ring->size && !draft_failed(ring->draft); turn++) {
         Exchange exchange = {.draft = ring->draft, .collective = COLLECTIVE_RING};
@@ -101,7 +112,62 @@ static void go_round(Ring *ring) {
         bytes = add_saturating(bytes, exchange.bytes);
         ring->visiting = next;
     }
-    exchange_record(ring->draft, COLLECTIVE_RING, bytes);
+    return bytes;
+}
+
+static Task *narrow_all(Draft *draft, const Task *tasks, NeedList *shards, int label, int64_t start,
+                        int64_t stop) {
+    Task *parts = ARENA_NEW(&draft->scratch, Task, shards->count);
+    shards->items = arena_copy(&draft->scratch, shards->items, (size_t)shards->count * sizeof(Need));
+    for (int i = 0; parts && shards->items && i < shards->count; i++) {
+        box_set_range(&shards->items[i].box, label, start, stop);
+        if (!task_narrow(draft, &tasks[i], &shards->items[i].box, &parts[i]))
+            return NULL;
+    }
+    return shards->items ? parts : NULL;
+}
+
+static int64_t run_lap(Ring ring, int label, int64_t start, int64_t stop) {
+    NeedList shards = *ring.shards;
+    ring.own = narrow_all(ring.draft, ring.own, &shards, label, start, stop);
+    ring.visiting = narrow_all(ring.draft, ring.visiting, &ring.blocks, label, start, stop);
+    ring.shards = &shards;
+    if (!ring.own || !ring.visiting)
+        return 0;
+    count_meetings(&ring);
+    return go_round(&ring);
+}
+
+static int64_t count_laps(const Ring *ring, int label) {
+    const Node *node = ring->node;
+    for (int input = 0; input < node->input_count; input++) {
+        if (ring->goes_round[input] && port_axis_of(&node->inputs[input], label) < 0)
+            return 1; // it would go round in each
+    }
+    if (ring->draft->is_frugal)
+        return MOST_LAPS;
+    Box whole = box_whole(&node->space);
+    const WorkerProfile *worker = &ring->draft->cluster->workers[ring->draft->members[0]];
+    double turn_seconds = work_seconds(worker, node, node_cost(node, &whole)) / ring->size / ring->size;
+    return (int64_t)fmax(fmin(turn_seconds / least_turn_seconds, MOST_LAPS), 1);
+}
+
+// Along the outermost label that has a length, so that a lap's outputs are dense.
+static int64_t run_laps(Ring *ring, const Choice *choice) {
+    const Node *node = ring->node;
+    int label = 0;
+    while (label < choice->label && node->space.dims[label] == 1)
+        label++;
+    int64_t length = node->space.dims[label];
+    if (label == choice->label || length == 0) {
+        count_meetings(ring);
+        return go_round(ring);
+    }
+    int64_t bytes = 0;
+    int64_t step = round_up(divide_up(length, count_laps(ring, label)), node->labels[label].granule);
+    for (int64_t start = 0; start < length; start += step)
+        bytes = add_saturating(bytes, run_lap(*ring, label, start, min_i64(start + step, length)));
+    return bytes;
 }
 
 void ring_node(Draft *draft, const Node *node, const Choice *choice, const NeedList *shards) {
@@ -123,6 +189,5 @@ void ring_node(Draft *draft, const Node *node, const Choice *choice, const NeedL
     }
     for (int shard = 0; shard < shards->count; shard++)
         task_add_outputs(draft, &ring.own[shard], shards->items[shard].worker);
-    count_meetings(&ring);
-    go_round(&ring);
+    exchange_record(draft, COLLECTIVE_RING, run_laps(&ring, choice));
 }

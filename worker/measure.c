@@ -16,6 +16,10 @@ enum {
 static const double long_enough_seconds = 0.2e-3;
 static const double long_enough_waits = 8;
 
+// So short a product is still well below the device's rate. One in f32 that takes this long shows by how
+// much.
+static const double sustained_seconds = 1.5e-3;
+
 typedef struct {
     Backend *backend;
     Buffer *source; // zeros, in any dtype
@@ -23,8 +27,19 @@ typedef struct {
     double wait_seconds; // to launch the smallest kernel and see it finish
 } Bench;
 
+double measure_median(double *samples, int count) {
+    for (int next = 1; next < count; next++) {
+        for (int i = next; i > 0 && samples[i - 1] > samples[i]; i--) {
+            double larger = samples[i - 1];
+            samples[i - 1] = samples[i];
+            samples[i] = larger;
+        }
+    }
+    return fmax(samples[(count - 1) / 2], 1e-9);
+}
+
 static bool time_kernel(Backend *backend, const Kernel *kernel, int launches, double *seconds, Error *error) {
-    *seconds = INFINITY;
+    double samples[REPEATS];
     for (int repeat = 0; repeat < REPEATS; repeat++) {
         double start = clock_seconds();
         for (int i = 0; i < launches; i++) {
@@ -33,8 +48,9 @@ static bool time_kernel(Backend *backend, const Kernel *kernel, int launches, do
         }
         if (!backend->functions->wait(backend, error))
             return false;
-        *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9) / launches);
+        samples[repeat] = (clock_seconds() - start) / launches;
     }
+    *seconds = measure_median(samples, REPEATS);
     return true;
 }
 
@@ -42,12 +58,12 @@ static Operand matrix(Buffer *buffer, DType dtype, int64_t rows, int64_t columns
     return (Operand){dtype, .buffer = buffer, .layout = layout_dense(&(Shape){2, {rows, columns}})};
 }
 
-static bool time_products(const Bench *bench, DType dtype, double *rate, Error *error) {
+static bool time_products(const Bench *bench, DType dtype, double least_seconds, double *rate, Error *error) {
     double seconds = 0;
     int64_t side = SMALLEST_SIDE;
     while (side * side * dtype_size(dtype) > bench->source->size)
         side /= 2;
-    double enough = fmax(long_enough_seconds, long_enough_waits * bench->wait_seconds);
+    double enough = fmax(least_seconds, long_enough_waits * bench->wait_seconds);
     for (; seconds < enough && side * side * dtype_size(dtype) <= bench->source->size; side *= 2) {
         Operand source = matrix(bench->source, dtype, side, side);
         Kernel kernel = {
@@ -55,6 +71,23 @@ static bool time_products(const Bench *bench, DType dtype, double *rate, Error *
         if (!time_kernel(bench->backend, &kernel, 1, &seconds, error))
             return false;
         *rate = 2 * pow((double)side, 3) / seconds;
+    }
+    return true;
+}
+
+static bool measure_products(const Bench *bench, double rates[DTYPE_COUNT], Error *error) {
+    double sustained = 0;
+    double brief = 0;
+    if (!time_products(bench, DTYPE_F32, sustained_seconds, &sustained, error) ||
+        !time_products(bench, DTYPE_F32, long_enough_seconds, &brief, error))
+        return false;
+    for (DType dtype = DTYPE_NONE; dtype < DTYPE_COUNT; dtype++) {
+        double rate = brief;
+        bool has_products = (bench->backend->capabilities.dtypes >> dtype & 1) && dtype_is_float(dtype);
+        if (has_products && dtype != DTYPE_F32 &&
+            !time_products(bench, dtype, long_enough_seconds, &rate, error))
+            return false;
+        rates[dtype] = rate * fmax(sustained / brief, 1);
     }
     return true;
 }
@@ -70,18 +103,10 @@ static bool measure(Bench *bench, Speeds *speeds, Error *error) {
     if (!backend_launch(bench->backend, &zero, error) ||
         !time_kernel(bench->backend, &copy, 1, &seconds, error) ||
         !time_kernel(bench->backend, &tiny, LAUNCHES, &speeds->launch_seconds, error) ||
-        !time_kernel(bench->backend, &tiny, 1, &bench->wait_seconds, error) ||
-        !time_products(bench, DTYPE_F32, &speeds->operations_per_second[DTYPE_F32], error))
+        !time_kernel(bench->backend, &tiny, 1, &bench->wait_seconds, error))
         return false;
     speeds->bytes_per_second = 2 * (double)bench->source->size / seconds;
-    for (DType dtype = DTYPE_NONE; dtype < DTYPE_COUNT; dtype++) {
-        double *rate = &speeds->operations_per_second[dtype];
-        *rate = speeds->operations_per_second[DTYPE_F32];
-        bool has_products = (bench->backend->capabilities.dtypes >> dtype & 1) && dtype_is_float(dtype);
-        if (has_products && dtype != DTYPE_F32 && !time_products(bench, dtype, rate, error))
-            return false;
-    }
-    return true;
+    return measure_products(bench, speeds->operations_per_second, error);
 }
 
 bool measure_speeds(Backend *backend, int64_t memory, Speeds *speeds, Error *error) {

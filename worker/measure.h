@@ -11,3 +11,6 @@ typedef struct {
 
 // Uses at most `memory` bytes.
 MUST_CHECK bool measure_speeds(Backend *backend, int64_t memory, Speeds *speeds, Error *error);
+
+// A job gets the usual time of a device or a link, not its best. Sorts the samples, and is never 0.
+double measure_median(double *samples, int count);

@@ -1,8 +1,11 @@
 #include "worker/measure_links.h"
 
 #include <math.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "core/clock.h"
+#include "worker/measure.h"
 
 // Every member must take the same turns, so these do not adapt to the link.
 enum {
@@ -12,7 +15,10 @@ enum {
     PROBE_CHUNKS = WORKER_WINDOW_BYTES / CHUNK_BYTES
 };
 
-// The best time for all members to pass that many bytes to the next.
+// A job finds the threads on its way asleep, so a probe must too.
+static const double rest_seconds = 500e-6;
+
+// The time for all members to pass that many bytes to the next.
 static bool time_hops(Executor *executor, Buffer *buffer, int64_t bytes, int turns, int hops, double *seconds,
                       Error *error) {
     Collectives *collectives = executor->collectives;
@@ -22,15 +28,16 @@ static bool time_hops(Executor *executor, Buffer *buffer, int64_t bytes, int tur
          .bytes = bytes},
         {TRANSFER_SEND, (collectives->rank + 1) % size, .buffer = buffer, .bytes = bytes},
     };
-    *seconds = INFINITY;
+    double samples[SMALL_TURNS];
     for (int turn = 0; turn < turns; turn++) {
         double start = clock_seconds();
         for (int hop = 0; hop < hops; hop++) {
             if (!collectives_exchange(collectives, transfers, 2, &executor->link.control->abandon, error))
                 return false;
         }
-        *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9) / hops);
+        samples[turn] = (clock_seconds() - start) / hops;
     }
+    *seconds = measure_median(samples, turns);
     return true;
 }
 
@@ -54,11 +61,12 @@ static bool measure_team(Executor *executor, int64_t bytes, Plait__LinkSpeed *sp
     return is_measured;
 }
 
-// The best time to ask the coordinator for that many full chunks and get them; for 0, one empty one.
+// The time to ask the coordinator for that many full chunks and get them; for 0, one empty one.
 static bool time_probes(Executor *executor, uint32_t chunks, int turns, double *seconds, Error *error) {
     Link *link = &executor->link;
-    *seconds = INFINITY;
+    double samples[SMALL_TURNS];
     for (int turn = 0; turn < turns; turn++) {
+        clock_sleep(rest_seconds);
         double start = clock_seconds();
         Plait__FromWorker probe = PLAIT__FROM_WORKER__INIT;
         probe.body_case = PLAIT__FROM_WORKER__BODY_PROBE;
@@ -78,8 +86,9 @@ static bool time_probes(Executor *executor, uint32_t chunks, int turns, double *
                 executor_free_buffers(executor, message->free);
             parcel_release(&parcel);
         }
-        *seconds = fmin(*seconds, fmax(clock_seconds() - start, 1e-9));
+        samples[turn] = clock_seconds() - start;
     }
+    *seconds = measure_median(samples, turns);
     return true;
 }
 
@@ -92,6 +101,36 @@ static bool measure_coordinator(Executor *executor, Plait__LinkSpeed *speed, Err
     return true;
 }
 
+static bool time_writes(Backend *backend, Buffer *buffer, char *source, int64_t bytes, double *seconds,
+                        Error *error) {
+    double samples[LARGE_TURNS];
+    for (int turn = 0; turn < LARGE_TURNS; turn++) {
+        memset(source, turn, (size_t)bytes);
+        double start = clock_seconds();
+        if (!backend->functions->write(backend, buffer, 0, source, bytes, error) ||
+            !backend->functions->wait(backend, error))
+            return false;
+        samples[turn] = clock_seconds() - start;
+    }
+    *seconds = measure_median(samples, LARGE_TURNS);
+    return true;
+}
+
+// The shared memory itself may hold a waiting job's arguments, so private memory stands in for it.
+static bool measure_shared_memory(Backend *backend, int64_t bytes, double *rate, Error *error) {
+    char *source = malloc((size_t)bytes);
+    if (!source)
+        return FAIL_NO_MEMORY(error);
+    Buffer *buffer = backend->functions->allocate(backend, bytes, error);
+    double seconds = 0;
+    bool is_measured = buffer && time_writes(backend, buffer, source, bytes, &seconds, error);
+    *rate = is_measured ? (double)bytes / seconds : 0;
+    if (buffer)
+        backend->functions->free(backend, buffer);
+    free(source);
+    return is_measured;
+}
+
 bool measure_links(Executor *executor, int64_t probe_bytes, Plait__Formed *report, Error *error) {
     const Collectives *collectives = executor->collectives;
     if (!collectives)
@@ -101,5 +140,7 @@ bool measure_links(Executor *executor, int64_t probe_bytes, Plait__Formed *repor
         report->to_coordinator = NULL;
     return (!report->between_workers ||
             measure_team(executor, probe_bytes, report->between_workers, error)) &&
-           (!report->to_coordinator || measure_coordinator(executor, report->to_coordinator, error));
+           (!report->to_coordinator || measure_coordinator(executor, report->to_coordinator, error)) &&
+           (!executor->memory.bytes || measure_shared_memory(executor->pool.backend, probe_bytes,
+                                                             &report->shared_bytes_per_second, error));
 }

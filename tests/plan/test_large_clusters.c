@@ -74,18 +74,22 @@ static void a_square_product_moves_what_summa_does(void **state) {
 static double visible_pairs(const Kernel *kernel) {
     const Shape *keys = &kernel->operands[ATTENTION_K].layout.shape;
     const Shape *queries = &kernel->operands[ATTENTION_Q].layout.shape;
+    int64_t length = keys->dims[keys->rank - 2];
+    int64_t count = queries->dims[queries->rank - 2];
+    int64_t query = 0;
     double pairs = 0;
-    for (int64_t query = 0; query < queries->dims[queries->rank - 2]; query++)
-        pairs += (double)clamp_i64(query + kernel->attention.diagonal + 1, 0, keys->dims[keys->rank - 2]);
-    return pairs;
+    for (; query < count && query + kernel->attention.diagonal + 1 < length; query++)
+        pairs += (double)max_i64(query + kernel->attention.diagonal + 1, 0);
+    return (pairs + (double)((count - query) * length)) * (double)queries->dims[queries->rank - 3];
 }
 
 static void a_causal_ring_is_even_and_its_memory_falls(void **state) {
     (void)state;
     enum {
-        LENGTH = 100000
+        HEADS = 8,
+        LENGTH = 1000000
     };
-    TensorType type = {DTYPE_BF16, {3, {4, LENGTH, 128}}};
+    TensorType type = {DTYPE_BF16, {3, {HEADS, LENGTH, 128}}};
     Setting settings[] = {{"causal", SETTING_FLAG, .integer = 1}, {"split", SETTING_TEXT, .text = "ring"}};
     for (int gpus = 2; gpus <= 32; gpus += gpus / 2) {
         Plan *plan = plan_on_gpus(gpus, "attention", 3, &type, settings, 2);
@@ -99,10 +103,11 @@ static void a_causal_ring_is_even_and_its_memory_falls(void **state) {
                 if (step->kind == STEP_KERNEL && step->kernel->kind == KERNEL_ATTENTION)
                     pairs += visible_pairs(step->kernel);
             }
-            assert_true(fabs(pairs * gpus / (LENGTH * (LENGTH + 1.0) / 2) - 1) < 0.02);
-            assert_int_equal(overlapped_hops, gpus - 1);
-            // Its part of q and of the output (2), three parts of k and v (6), and f32 partial results (8).
-            assert_true(program_new_bytes(program) <= 16 * tensor_type_bytes(&type) / gpus);
+            assert_true(fabs(pairs / HEADS * gpus / (LENGTH * (LENGTH + 1.0) / 2) - 1) < 0.02);
+            assert_int_equal(overlapped_hops, HEADS * (gpus - 1));
+            // Its part of q, k, v and the output (4); and for one head of the 8, two more parts of k and v
+            // (4) and f32 partial results (8).
+            assert_true(program_new_bytes(program) <= 11 * tensor_type_bytes(&type) / 2 / gpus);
         }
         plan_destroy(plan);
     }

@@ -1,13 +1,15 @@
 """What the planner chooses without hints: under memory limits, on unequal workers, for large transfers."""
 
+import os
 import re
+import signal
 
 import numpy as np
 import oracle
 import pytest
 from conftest import start, stop
 from oracle import F32, assert_close, assert_same, wide
-from support import assert_works, fails, normal
+from support import PATIENCE_SECONDS, assert_works, fails, normal
 
 import plait
 
@@ -286,6 +288,24 @@ def test_the_residents_of_separate_small_jobs_lie_on_separate_workers(private_cl
     assert held(cluster) == [32 * 32 * 4] * 3
     kept = [cluster.keep(plait.relu(normal(32, 32)), durable=False) for _ in range(3)]
     assert held(cluster) == [2 * 32 * 32 * 4] * len(kept)
+
+
+@pytest.mark.parametrize("is_resident", [False, True])
+def test_a_small_job_passes_one_that_is_held_up(private_cluster, is_resident):
+    cluster = private_cluster(2)
+    x, tables = normal(32), [weights(32, 32, seed) for seed in range(2)]
+    jobs = [plait.matmul(x, cluster.put(table) if is_resident else table) for table in tables]
+    for job in jobs:
+        cluster.run(job)
+    first_worker = cluster.status()["workers"][0]["pid"]
+    os.kill(first_worker, signal.SIGSTOP)
+    try:
+        held_up, passing = map(cluster.submit, jobs)
+        assert_close(passing.result(PATIENCE_SECONDS), oracle.matmul(x, tables[1]))
+        assert cluster.status()["jobs_running"] == 1
+    finally:
+        os.kill(first_worker, signal.SIGCONT)
+    assert_close(held_up.result(), oracle.matmul(x, tables[0]))
 
 
 def test_a_product_that_is_reduced_is_never_stored(private_cluster):
