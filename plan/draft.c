@@ -7,6 +7,10 @@
 // Of a worker's budget. Without it, a job with a longer input would have to evict all that this one placed.
 static const double reserved_share = 1.0 / 8;
 
+enum {
+    MOST_PIECES_AT_ONCE = 16
+};
+
 int draft_add_slot(Draft *draft, int worker, const Slot *slot) {
     Program *program = &draft->plan->programs[worker];
     LIST_APPEND(&draft->plan->arena, &program->slots, *slot);
@@ -64,7 +68,14 @@ Piece draft_new_piece(Draft *draft, int value, int worker, const Box *box) {
 void draft_add_piece(Draft *draft, int value, const Piece *piece) {
     if (box_count(&piece->box) == 0)
         return;
-    LIST_APPEND(&draft->state, &draft->values[value].pieces, *piece);
+    // Pieces are large, and mostly one for each worker, so that much room is made at once.
+    Placement *pieces = &draft->values[value].pieces;
+    if (pieces->capacity == 0) {
+        int count = (int)min_i64(draft->width, MOST_PIECES_AT_ONCE);
+        pieces->items = ARENA_NEW(&draft->state, Piece, count);
+        pieces->capacity = pieces->items ? count : 0;
+    }
+    LIST_APPEND(&draft->state, pieces, *piece);
     if (piece->buffer == 0 && !piece->is_passing && draft_value(draft, value)->resident == value)
         draft->placed_bytes[piece->worker] += (double)piece->buffer_bytes;
 }

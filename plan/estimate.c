@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "core/numbers.h"
 #include "plan/cuts.h"
 
 // A resident tensor is taken to serve this many jobs where it is put.
@@ -54,21 +55,37 @@ double node_output_bytes(const Node *node, bool partial) {
     return bytes;
 }
 
+static int64_t common_elements(const Box *a, const Box *b) {
+    int64_t count = 1;
+    for (int axis = 0; axis < a->shape.rank; axis++)
+        count *= max_i64(
+            min_i64(box_stop(a, axis), box_stop(b, axis)) - max_i64(a->start[axis], b->start[axis]), 0);
+    return count;
+}
+
+static void widen_hull(Shortfall *shortfall, const Box *box) {
+    Box *hull = &shortfall->hull;
+    if (shortfall->source < 0)
+        *hull = *box;
+    for (int axis = 0; axis < box->shape.rank; axis++)
+        box_set_range(hull, axis, min_i64(hull->start[axis], box->start[axis]),
+                      max_i64(box_stop(hull, axis), box_stop(box, axis)));
+}
+
 static double missing_bytes(const Draft *draft, const Port *port, const Need *shard, Shortfall *shortfall) {
     Box box = port_box(port, &shard->box);
     if (box_count(&box) == 0)
         return 0;
     int source = fetch_source(draft, port->value, &box);
-    shortfall->hull = shortfall->source < 0 ? box : box_hull(&shortfall->hull, &box);
+    widen_hull(shortfall, &box);
     shortfall->source = source;
     const Placement *pieces = &draft->values[source].pieces;
-    double missing = (double)box_count(&box);
+    int64_t missing = box_count(&box);
     for (int i = 0; i < pieces->count && missing > 0; i++) {
-        Box common;
-        if (pieces->items[i].worker == shard->worker && box_intersect(&pieces->items[i].box, &box, &common))
-            missing -= (double)box_count(&common);
+        if (pieces->items[i].worker == shard->worker)
+            missing -= common_elements(&pieces->items[i].box, &box);
     }
-    return fmax(missing, 0) * (double)dtype_size(draft_value(draft, source)->type.dtype);
+    return (double)(max_i64(missing, 0) * dtype_size(draft_value(draft, source)->type.dtype));
 }
 
 static bool is_resident(const Draft *draft, const Port *port) {

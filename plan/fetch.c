@@ -248,18 +248,22 @@ NeedList fetch_survey(Draft *draft, int value) {
     const Node *node = draft_view_of(draft, value);
     if (!node) {
         const Placement *pieces = &draft->values[value].pieces;
-        for (int i = 0; i < pieces->count; i++) {
-            Need need = {pieces->items[i].worker, pieces->items[i].box};
-            LIST_APPEND(&draft->scratch, &found, need);
+        found.items = ARENA_NEW(&draft->scratch, Need, pieces->count);
+        found.count = found.capacity = found.items ? pieces->count : 0;
+        for (int i = 0; i < found.count; i++) {
+            found.items[i].worker = pieces->items[i].worker;
+            found.items[i].box = pieces->items[i].box;
         }
         return found;
     }
     found = fetch_survey(draft, node->inputs[0].value);
     int shown = 0;
     for (int i = 0; i < found.count; i++) {
-        Need need = {found.items[i].worker};
-        if (node->op->view->image(node, &found.items[i].box, &need.box))
-            found.items[shown++] = need;
+        Box image;
+        if (!node->op->view->image(node, &found.items[i].box, &image))
+            continue;
+        found.items[shown].worker = found.items[i].worker;
+        found.items[shown++].box = image;
     }
     found.count = shown;
     return found;

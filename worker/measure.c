@@ -1,6 +1,7 @@
 #include "worker/measure.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "core/clock.h"
 #include "core/numbers.h"
@@ -19,6 +20,9 @@ static const double long_enough_waits = 8;
 // So short a product is still well below the device's rate. One in f32 that takes this long shows by how
 // much.
 static const double sustained_seconds = 1.5e-3;
+
+// A larger one would make an idle CPU worker load OpenBLAS.
+static const int64_t longest_side_on_cpu = 512;
 
 typedef struct {
     Backend *backend;
@@ -63,8 +67,11 @@ static bool time_products(const Bench *bench, DType dtype, double least_seconds,
     int64_t side = SMALLEST_SIDE;
     while (side * side * dtype_size(dtype) > bench->source->size)
         side /= 2;
+    int64_t longest =
+        strcmp(bench->backend->capabilities.backend, "cpu") == 0 ? longest_side_on_cpu : INT32_MAX;
     double enough = fmax(least_seconds, long_enough_waits * bench->wait_seconds);
-    for (; seconds < enough && side * side * dtype_size(dtype) <= bench->source->size; side *= 2) {
+    for (; seconds < enough && side <= longest && side * side * dtype_size(dtype) <= bench->source->size;
+         side *= 2) {
         Operand source = matrix(bench->source, dtype, side, side);
         Kernel kernel = {
             KERNEL_MATMUL, {matrix(bench->target, dtype, side, side), source, source}, .matmul.alpha = 1};

@@ -187,8 +187,12 @@ CASES = [
     PlanningTime("planning", "planning 1,000 ops of a transformer for 8 workers", {"planner": 50}),
     Choices("choices-shared", "shared memory", {"planner": 1.1}, lambda: subject.cluster(workers=2)),
     Choices("choices-link", "a link of 1 Gbit/s", {"planner": 1.1}, teams.over_slow_link),
+    # In f32 both workers would hand the product to OpenBLAS, and neither would be slower.
     Unequal(
-        "unequal-matmul", "unequal workers, f32 2048³: of their summed speeds", {"planner": 85}, cube(2048)
+        "unequal-matmul",
+        "unequal workers, bf16 2048³: of their summed speeds",
+        {"planner": 85},
+        cube(2048, dtype="bf16"),
     ),
     Unequal("unequal-causal", "unequal workers, causal H16 S2048 D64: the same", {"planner": 85}, CAUSAL),
     # A half, and the allowance of the growth cases.

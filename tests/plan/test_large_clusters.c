@@ -105,9 +105,9 @@ static void a_causal_ring_is_even_and_its_memory_falls(void **state) {
             }
             assert_true(fabs(pairs / HEADS * gpus / (LENGTH * (LENGTH + 1.0) / 2) - 1) < 0.02);
             assert_int_equal(overlapped_hops, HEADS * (gpus - 1));
-            // Its part of q, k, v and the output (4); and for one head of the 8, two more parts of k and v
-            // (4) and f32 partial results (8).
-            assert_true(program_new_bytes(program) <= 11 * tensor_type_bytes(&type) / 2 / gpus);
+            // Its part of q, k, v and the output (4); for one head of the 8, two more parts of k and v (4)
+            // and f32 partial results (8); and a little for log-sum-exps and the rounding of cuts.
+            assert_true(program_new_bytes(program) <= 56 * tensor_type_bytes(&type) / 10 / gpus);
         }
         plan_destroy(plan);
     }
