@@ -202,6 +202,9 @@ static void run_case(uint64_t seed) {
     for (int i = 0; i < scene->graph.nodes.count; i++)
         choices[i] = random_choice(scene, scene->graph.nodes.items[i]);
     Strategy strategy = {(int)scene_random(scene, 2, scene->cluster.count), one_in(scene, 8), choices};
+    // On workers that are half full, residents grow by further pieces.
+    for (int i = 0; i < scene->cluster.count && seed % 3 == 0; i++)
+        scene->workers[i].memory_held = INT64_MAX;
     Plan *plan = scene_plan(scene, one_in(scene, 6) ? NULL : &strategy);
     scene_check(scene, plan);
     count_cuts(scene, plan);
