@@ -226,6 +226,9 @@ static void write_draft(Draft *draft) {
     // The workers take their halves of the round trips at once, and the coordinator its own in turn.
     if (busy_workers > 0)
         plan->seconds += draft->cluster->to_coordinator.seconds * (1 + busy_workers) / 2;
+    // The first exchange waits for the last of them to wake.
+    if (plan->bytes_between_workers > 0)
+        plan->seconds += draft->cluster->to_coordinator.seconds / 2;
     explain_totals(draft);
 }
 
