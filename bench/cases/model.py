@@ -1,4 +1,4 @@
-"""A real model through examples/generate.py, beside transformers. Each side picks every token greedily."""
+"""A real model through examples/generate.py, beside transformers and llama.cpp. All pick tokens greedily."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from .. import machine, packages, subject
 from ..errors import BenchError
+from ..peers import llama_cpp
 from ..results import Row
 from ..timing import Contender, Effort, race
 from .case import Case
@@ -62,6 +63,16 @@ class _Transformers:
         return generate
 
 
+@dataclass(frozen=True)
+class _LlamaCpp:
+    name: str
+    kind: str
+
+    def start(self, resources: ExitStack) -> Generate:
+        folder = packages.load("examples.generate").find_checkpoint(_MODEL)
+        return resources.enter_context(llama_cpp.model(folder, self.kind))
+
+
 def _contender(name: str, generate: Generate, prompt: list[int], decoded: int) -> Contender:
     """Times a token after the prompt's, or the prompt if none is decoded."""
     tokens: list[int] = []
@@ -80,7 +91,7 @@ def _contender(name: str, generate: Generate, prompt: list[int], decoded: int) -
 class Generation(Case):
     decodes: bool
     ours: _Plait
-    rival: _Plait | _Transformers
+    rival: _Plait | _Transformers | _LlamaCpp
 
     def run(self, effort: Effort) -> list[Row]:
         example = packages.load("examples.generate")
@@ -107,14 +118,17 @@ class Generation(Case):
 
 _BF16 = _Transformers("transformers in bf16", "bfloat16")
 _F32 = _Transformers("transformers in f32", "float32")
+_LLAMA, _LLAMA_Q8 = _LlamaCpp("llama.cpp in f16", "F16"), _LlamaCpp("llama.cpp in Q8_0", "Q8_0")
+_INT8 = _Plait(scheme="int8")
 _TWO, _ONE = _Plait("2 workers", workers=2), _Plait("1 worker")
 
 CASES = [
     Generation("model-decode", "SmolLM2-135M, a token", {"model": 2}, True, _Plait(), _BF16),
-    Generation(
-        "model-int8", "SmolLM2-135M, a token in int8", {"model": 4}, True, _Plait(scheme="int8"), _BF16
-    ),
+    Generation("model-int8", "SmolLM2-135M, a token in int8", {"model": 4}, True, _INT8, _BF16),
     Generation("model-prompt", "SmolLM2-135M, a prompt of 512", {"model": 1.1}, False, _Plait(), _F32),
     Generation("model-pair-prompt", "two workers, that prompt", {"model": 1.6}, False, _TWO, _ONE),
     Generation("model-pair-decode", "two workers, a token", {"model": 1}, True, _TWO, _ONE),
+    Generation("llama-decode", "SmolLM2-135M, a token", {"model": 1}, True, _Plait(), _LLAMA),
+    Generation("llama-int8", "SmolLM2-135M, a token in int8", {"model": 1}, True, _INT8, _LLAMA_Q8),
+    Generation("llama-prompt", "SmolLM2-135M, a prompt of 512", {"model": 1}, False, _Plait(), _LLAMA),
 ]

@@ -1,0 +1,82 @@
+"""llama.cpp with one thread, on a Llama-style checkpoint that is converted for it here."""
+
+from __future__ import annotations
+
+import contextlib
+import importlib.util
+import json
+import tempfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..errors import NotPossibleError
+from ..packages import load
+from ..workloads import Array
+
+
+def _describe(writer: Any, config: dict[str, Any], tokenizer: dict[str, Any]) -> None:
+    writer.add_block_count(config["num_hidden_layers"])
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    vocabulary = tokenizer["vocab"]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(sorted(vocabulary, key=vocabulary.get))
+    writer.add_token_merges(
+        [pair if isinstance(pair, str) else " ".join(pair) for pair in tokenizer["merges"]]
+    )
+    writer.add_eos_token_id(config["eos_token_id"])
+
+
+def _interleave_halves(weight: Array, head_size: int) -> Array:
+    """Its rope turns neighbouring features, where the checkpoint's turns those half a head apart."""
+    return weight.reshape(-1, 2, head_size // 2, weight.shape[1]).swapaxes(1, 2).reshape(weight.shape)
+
+
+def _convert(folder: Path, target: Path, kind: str) -> None:
+    gguf = load("gguf")
+    config = json.loads((folder / "config.json").read_text())
+    writer = gguf.GGUFWriter(target, "llama")
+    _describe(writer, config, json.loads((folder / "tokenizer.json").read_text())["model"])
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
+    for name, stored in load("safetensors.numpy").load_file(folder / "model.safetensors").items():
+        weight = stored.astype(np.float32)
+        if "q_proj" in name or "k_proj" in name:
+            weight = _interleave_halves(weight, config["hidden_size"] // config["num_attention_heads"])
+        coding = gguf.GGMLQuantizationType[kind if weight.ndim == 2 else "F32"]
+        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(weight, coding), raw_dtype=coding)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@contextlib.contextmanager
+def model(folder: Path, kind: str) -> Iterator[Callable[[list[int], int], Iterator[int]]]:
+    """Gives a function that makes the greedy tokens after a prompt. `kind` is a GGUF type."""
+    if not importlib.util.find_spec("llama_cpp"):
+        raise NotPossibleError("pip install llama-cpp-python, which compiles llama.cpp for this processor")
+    binding = load("llama_cpp")
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.gguf")
+        _convert(folder, path, kind)
+        llama = binding.Llama(str(path), n_ctx=1024, n_threads=1, n_threads_batch=1, verbose=False)
+
+        def generate(unseen: list[int], count: int) -> Iterator[int]:
+            llama.reset()
+            for _ in range(count):
+                llama.eval(unseen)
+                logits = binding.llama_get_logits_ith(llama.ctx, -1)
+                unseen = [int(np.ctypeslib.as_array(logits, [llama.n_vocab()]).argmax())]
+                yield unseen[0]
+
+        with contextlib.closing(llama):
+            yield generate
