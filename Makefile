@@ -2,7 +2,7 @@
 PYTHON := .venv/bin/python
 IN_CHECKOUT := PATH="$(CURDIR)/build/bin:$$PATH" PYTHONPATH="$(CURDIR)/client/python"
 
-.PHONY: build demo test test-full test-sanitize test-neon test-avx512 test-webgpu test-gpu bench deb wheel lint format clean
+.PHONY: build demo test test-full test-sanitize test-threads test-neon test-avx512 test-webgpu test-gpu bench deb wheel lint format clean
 
 build:
 	@deploy/install-dependencies
@@ -28,6 +28,12 @@ test-sanitize:
 	cmake --preset sanitize
 	cmake --build --preset sanitize
 	ctest --preset sanitize
+
+test-threads:
+	@deploy/install-dependencies
+	cmake --preset threads
+	cmake --build --preset threads
+	ctest --preset threads
 
 # The NEON kernels, cross-compiled and run under qemu.
 test-neon:
