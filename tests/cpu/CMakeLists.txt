@@ -42,6 +42,11 @@ if(PLAIT_EMULATE_AVX512)
   return()
 endif()
 
+if(PLAIT_SANITIZE MATCHES thread)
+  add_test(NAME cpu_threads COMMAND conformance --threads 3 --cases 6)
+  return()
+endif()
+
 set(programs)
 if(PLAIT_SERVICE)
   set(programs functions products rows backend)
