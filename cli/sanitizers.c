@@ -14,8 +14,10 @@ MODULE_EXPORT const char *__lsan_default_suppressions(void) {
            "leak:libevent\nleak:/mca_\nleak:libmca_common\n";
 }
 
+// Before GCC 14, the interceptor misreads a plug-in's thread-local block if it happens to lie 16 bytes into a
+// page, and the leak check then crashes. Those blocks are still scanned, as the loader's allocations.
 MODULE_EXPORT const char *__lsan_default_options(void) {
-    return "print_suppressions=0";
+    return "print_suppressions=0:intercept_tls_get_addr=0";
 }
 
 // A leak from a plug-in that has been unloaded has no library's name to match.
