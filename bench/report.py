@@ -49,7 +49,7 @@ def _basis(row: Row) -> str:
 
 def line(row: Row) -> str:
     verdict = {True: "holds", False: "MISSED", None: ""}[row.holds]
-    return f"{row.case:<19}{measured(row):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
+    return f"{row.case:<22}{measured(row):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
 
 
 def _table(rows: list[Row]) -> str:
