@@ -47,7 +47,7 @@ class Model(ABC):
         self.weights: dict[str, Tensor] = {name.removeprefix("transformer."): loaded[name] for name in loaded}
         for name, weight in self.weights.items():
             if scheme and len(weight.shape) == 2:
-                self.weights[name] = cluster.keep(plait.quantize(weight, scheme, axis=self.input_axis(name)))
+                self.weights[name] = cluster.keep(self.quantized(name, weight, scheme))
         self.forget()
 
     @abstractmethod
@@ -59,9 +59,9 @@ class Model(ABC):
     @abstractmethod
     def logits(self, x: Tensor) -> Tensor: ...
 
-    def input_axis(self, name: str) -> int:
-        """The axis of a matrix that its product sums over."""
-        return 1
+    def quantized(self, name: str, matrix: Tensor, scheme: str) -> Tensor:
+        """Blocks lie along the axis that the matrix's product sums over."""
+        return plait.quantize(matrix, scheme)
 
     def forget(self) -> None:
         """Empties the cache. It is not durable, since the tokens can fill it again."""
@@ -141,8 +141,9 @@ class Gpt2(Model):
         self.head_size = config["n_embd"] // self.heads
         self.longest = config["n_positions"]
 
-    def input_axis(self, name: str) -> int:
-        return 0 if name.startswith("h.") else 1
+    def quantized(self, name: str, matrix: Tensor, scheme: str) -> Tensor:
+        # A few huge features in the last hidden state magnify any rounding of the embeddings.
+        return plait.quantize(matrix, scheme, axis=0) if name.startswith("h.") else matrix
 
     def norm(self, x: Tensor, name: str) -> Tensor:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
