@@ -36,7 +36,7 @@ def _print_cases() -> None:
     for group, title in GROUPS.items():
         print(f"{group}: {title}")
         for case in select([group]):
-            print(f"  {case.name:<22} {case.title}")
+            print(f"  {case.name:<{report.NAME_WIDTH}} {case.title}")
 
 
 def _earlier_results(path: Path | None, setup: dict[str, str]) -> Results:
@@ -57,10 +57,10 @@ def _run(cases: list[Case], effort: Effort, results: Results, path: Path | None)
         try:
             rows = case.run(effort)
         except NotPossibleError as reason:
-            print(f"{case.name:<22} skipped: {reason}", file=sys.stderr)
+            print(f"{case.name:<{report.NAME_WIDTH}} skipped: {reason}", file=sys.stderr)
             rows = []
         except (BenchError, plait.Error) as error:
-            print(f"{case.name:<22} FAILED: {error}", file=sys.stderr)
+            print(f"{case.name:<{report.NAME_WIDTH}} FAILED: {error}", file=sys.stderr)
             failed.append(case.name)
             rows = []
         for row in rows:

@@ -11,6 +11,7 @@ from .results import Results, Row
 from .timing import Timing
 
 BEGIN, END = "<!-- results: written by `make bench` -->", "<!-- end of results -->"
+NAME_WIDTH = 22  # of the column of case names in the terminal
 _DECIMALS = {"×": 2, "%": 0, "MB": 0, "ms": 0}
 _VERDICTS = {True: "yes", False: "no", None: ""}
 _LIBRARIES = {
@@ -49,7 +50,7 @@ def _basis(row: Row) -> str:
 
 def line(row: Row) -> str:
     verdict = {True: "holds", False: "MISSED", None: ""}[row.holds]
-    return f"{row.case:<22}{measured(row):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
+    return f"{row.case:<{NAME_WIDTH}}{measured(row):>8}  {_target(row):<9} {verdict:<7}{_basis(row)}"
 
 
 def _table(rows: list[Row]) -> str:

@@ -53,7 +53,8 @@ def relative_error(out: torch.Tensor, reference: torch.Tensor) -> float:
 
 
 def _time_round(calls: Sequence[Call], count: int) -> float:
-    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))  # type: ignore[no-untyped-call, unused-ignore]
+    start = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call, unused-ignore]
+    end = torch.cuda.Event(enable_timing=True)  # type: ignore[no-untyped-call, unused-ignore]
     # The GPU idles while the host queues the calls, so that neither side is timed on Python's speed.
     torch.cuda._sleep(HEAD_START_CYCLES * count)  # type: ignore[no-untyped-call, unused-ignore]
     start.record()
