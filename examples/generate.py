@@ -47,7 +47,7 @@ class Model(ABC):
         self.weights: dict[str, Tensor] = {name.removeprefix("transformer."): loaded[name] for name in loaded}
         for name, weight in self.weights.items():
             if scheme and len(weight.shape) == 2:
-                self.weights[name] = cluster.keep(self.quantized(name, weight, scheme))
+                self.weights[name] = self.quantized(name, weight, scheme)
         self.forget()
 
     @abstractmethod
@@ -60,8 +60,8 @@ class Model(ABC):
     def logits(self, x: Tensor) -> Tensor: ...
 
     def quantized(self, name: str, matrix: Tensor, scheme: str) -> Tensor:
-        """Blocks lie along the axis that the matrix's product sums over."""
-        return plait.quantize(matrix, scheme)
+        """Gives a resident, with blocks along the axis that the matrix's product sums over."""
+        return self.cluster.keep(plait.quantize(matrix, scheme))
 
     def forget(self) -> None:
         """Empties the cache. It is not durable, since the tokens can fill it again."""
@@ -142,8 +142,10 @@ class Gpt2(Model):
         self.longest = config["n_positions"]
 
     def quantized(self, name: str, matrix: Tensor, scheme: str) -> Tensor:
-        # A few huge features in the last hidden state magnify any rounding of the embeddings.
-        return plait.quantize(matrix, scheme, axis=0) if name.startswith("h.") else matrix
+        if not name.startswith("h."):
+            # A few huge features in the last hidden state magnify any rounding of the embeddings.
+            return matrix
+        return self.cluster.keep(plait.quantize(matrix, scheme, axis=0))
 
     def norm(self, x: Tensor, name: str) -> Tensor:
         weight, bias = self.weights[f"{name}.weight"], self.weights[f"{name}.bias"]
