@@ -170,6 +170,16 @@ void call_keep_arguments(Call *call) {
     call->keeps_arguments = true;
 }
 
+// A job that fails leaves the caller's arrays and files as they were, so those take no preview.
+static bool has_sinks(const Call *call) {
+    for (int i = 0; i < call->outputs.count; i++) {
+        const Sink *sink = &call->outputs.items[i].sink;
+        if (sink->writer || sink->array.dtype != DTYPE_NONE)
+            return true;
+    }
+    return false;
+}
+
 bool call_start(Call *call, Connection *connection, const Submission *submission, const Plait__Origin *origin,
                 RunSettings settings, Error *error) {
     Plait__Run run = PLAIT__RUN__INIT;
@@ -196,6 +206,8 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     bool is_ready = submission->explain || (gather_arguments(call, submission, &run, &scratch, error) &&
                                             gather_sinks(call, submission, error));
     if (is_ready) {
+        run.takes_order = call->arguments.count > 0;
+        run.takes_preview = !has_sinks(call);
         Plait__Request request = PLAIT__REQUEST__INIT;
         request.body_case = PLAIT__REQUEST__BODY_RUN;
         request.run = &run;
@@ -208,9 +220,30 @@ bool call_start(Call *call, Connection *connection, const Submission *submission
     return is_ready;
 }
 
+static bool refuse_reply(const char *fault, Error *error) {
+    return FAIL(error, ERROR_INTERNAL, "the coordinator sent %s", fault);
+}
+
+static bool follow_order(Call *call, const Plait__Credit *given, Error *error) {
+    Stream *streams = call->arguments.items;
+    for (int next = 0; (size_t)next < given->n_order; next++) {
+        int found = next;
+        while (found < call->arguments.count && (uint32_t)streams[found].tensor != given->order[next])
+            found++;
+        if (found >= call->arguments.count)
+            return refuse_reply("an order that does not fit the arguments", error);
+        Stream displaced = streams[next];
+        streams[next] = streams[found];
+        streams[found] = displaced;
+    }
+    return true;
+}
+
 static bool send_chunks(Call *call, Connection *connection, const Plait__Credit *given, Error *error) {
     if (given->places && !(call->places = wire_copy(&call->arena, &given->places->base)))
         return FAIL_NO_MEMORY(error);
+    if (!follow_order(call, given, error))
+        return false;
     uint32_t credit = given->chunks;
     for (Stream *stream; credit > 0 && (stream = next_stream(call, &call->arguments)); credit--) {
         char *place = connection_find_place(connection, call->places, stream->tensor, stream->bytes);
@@ -234,22 +267,20 @@ static bool send_chunks(Call *call, Connection *connection, const Plait__Credit 
     return true;
 }
 
-static bool refuse_reply(const char *fault, Error *error) {
-    return FAIL(error, ERROR_INTERNAL, "the coordinator sent %s", fault);
-}
-
 static bool open_sink(Stream *stream, const Plait__Tensor *tensor, Error *error) {
     TensorType type;
     if (!wire_read_type(tensor, &type, error))
         return FAIL_IN(error, "output %d", stream->tensor);
     stream->bytes = tensor_type_bytes(&type);
+    stream->done = 0;
     stream->element_size = dtype_size(type.dtype);
     Sink *sink = &stream->sink;
     if (sink->writer) {
         stream->item = tensor_writer_add(sink->writer, sink->name, &type, error);
         return stream->item >= 0;
     }
-    if (sink->array.dtype == DTYPE_NONE) {
+    if (sink->array.dtype == DTYPE_NONE || stream->owned) {
+        free(stream->owned); // of an earlier attempt, whose shapes may have been others
         stream->owned = malloc((size_t)max_i64(stream->bytes, 1));
         sink->array = array_dense(type.dtype, &type.shape, stream->owned);
         return stream->owned ||
@@ -309,18 +340,34 @@ static bool take_placed_outputs(Call *call, Connection *connection, const Plait_
     return true;
 }
 
-static bool take_result(Call *call, Connection *connection, Plait__Result *result, Error *error) {
-    if (result->n_outputs != (size_t)call->output_count || !result->report)
-        return refuse_reply("a result that does not fit the job", error);
+// A writer needs to know all of its tensors before it gets the bytes of any.
+static bool open_sinks(Call *call, Plait__Tensor *const *tensors, size_t count, Error *error) {
+    if (count != (size_t)call->output_count)
+        return refuse_reply("outputs that do not fit the job", error);
     call->next = 0;
     call->progress = (Progress){.receiving = true};
-    // A writer needs to know all of its tensors before it gets the bytes of any.
     for (int i = 0; i < call->outputs.count; i++) {
         Stream *stream = &call->outputs.items[i];
-        if (!open_sink(stream, result->outputs[stream->tensor], error))
+        if (!open_sink(stream, tensors[stream->tensor], error))
             return false;
         call->progress.total = add_saturating(call->progress.total, stream->bytes);
     }
+    return true;
+}
+
+static bool take_preview(Call *call, Connection *connection, const Plait__Preview *preview, Error *error) {
+    if (!open_sinks(call, preview->outputs, preview->n_outputs, error))
+        return false;
+    ask_for_chunks(call, connection);
+    return true;
+}
+
+static bool take_result(Call *call, Connection *connection, Plait__Result *result, Error *error) {
+    if (result->n_outputs != (size_t)call->output_count || !result->report ||
+        (result->continues && !call->progress.receiving))
+        return refuse_reply("a result that does not fit the job", error);
+    if (!result->continues && !open_sinks(call, result->outputs, result->n_outputs, error))
+        return false;
     for (int i = 0; !result->streamed && i < call->outputs.count; i++) {
         Stream *stream = &call->outputs.items[i];
         ProtobufCBinaryData *data = &result->outputs[stream->tensor]->data;
@@ -349,7 +396,10 @@ static bool take_chunk(Call *call, Connection *connection, const Plait__Chunk *c
         return false;
     call->credit--;
     note_progress(call, stream, bytes);
-    go_on_receiving(call, connection);
+    if (call->state == CALL_RECEIVING)
+        go_on_receiving(call, connection);
+    else
+        ask_for_chunks(call, connection);
     return true;
 }
 
@@ -364,7 +414,9 @@ bool call_take_reply(Call *call, Connection *connection, Plait__Reply *reply, Pa
     // The credits for the last chunks arrive when there is nothing left to send.
     if (reply->body_case == PLAIT__REPLY__BODY_CREDIT && call->state != CALL_RECEIVING)
         return call->state != CALL_SENDING || send_chunks(call, connection, reply->credit, error);
-    if (reply->body_case == PLAIT__REPLY__BODY_CHUNK && call->state == CALL_RECEIVING)
+    if (reply->body_case == PLAIT__REPLY__BODY_PREVIEW && call->state == CALL_WAITING)
+        return take_preview(call, connection, reply->preview, error);
+    if (reply->body_case == PLAIT__REPLY__BODY_CHUNK && call->progress.receiving)
         return take_chunk(call, connection, reply->chunk, &parcel->payload, error);
     if (reply->body_case != call->expected || call->state != CALL_WAITING)
         return refuse_reply("a reply of the wrong kind", error);

@@ -6,8 +6,8 @@
 #define CANCELLED_TOO_LATE "the job was cancelled after it had taken effect; its outputs were dropped"
 
 typedef enum {
-    CALL_SENDING, // its arguments
-    CALL_WAITING,
+    CALL_SENDING,   // its arguments
+    CALL_WAITING,   // for its answer; after a preview, outputs come meanwhile
     CALL_RECEIVING, // its outputs
     CALL_ENDED,
 } CallState;

@@ -166,6 +166,11 @@ static void discard_result(Session *session, uint64_t id, const Plait__Result *r
     }
 }
 
+static bool is_interim(const Plait__Reply *reply) {
+    return reply->body_case == PLAIT__REPLY__BODY_CREDIT || reply->body_case == PLAIT__REPLY__BODY_PREVIEW ||
+           reply->body_case == PLAIT__REPLY__BODY_CHUNK;
+}
+
 // False if there is no reply.
 static bool handle_reply(Session *session) {
     Parcel parcel;
@@ -176,7 +181,7 @@ static bool handle_reply(Session *session) {
         resume(session);
     Call *call = table_get(&session->calls, &reply->id, sizeof reply->id);
     if (call && call->is_orphan) {
-        if (reply->body_case != PLAIT__REPLY__BODY_CREDIT)
+        if (!is_interim(reply))
             detach(call);
         call = NULL;
     }

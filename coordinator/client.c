@@ -71,6 +71,10 @@ bool job_is_release(const Job *job) {
     return job->deletion && job->deletion->body_case == PLAIT__REQUEST__BODY_RELEASE;
 }
 
+bool job_is_uploading(const Job *job) {
+    return arrivals_are_pending(&job->arrivals);
+}
+
 void job_leave_queue(Job *job) {
     if (job->state == JOB_DELIVERING)
         return;

@@ -2,6 +2,7 @@
 // sent.
 #pragma once
 
+#include "coordinator/arrivals.h"
 #include "coordinator/function.h"
 #include "coordinator/gate.h"
 #include "coordinator/ledger.h"
@@ -11,18 +12,20 @@ typedef struct Job Job;
 typedef struct Outcome Outcome;
 
 typedef enum {
-    JOB_UPLOADING,
-    JOB_WAITING,
-    JOB_RUNNING,
+    JOB_WAITING,    // for its turn, or for its arguments
+    JOB_RUNNING,    // on a head start, if some of those are still to come
     JOB_SAVING,     // it has succeeded, and takes effect when that is on the disk
     JOB_DELIVERING, // it has ended and left the queue, and its outputs are being fetched
 } JobState;
 
-// How far a run of tensors has been streamed.
+// How far a job's outputs have gone to its client.
 typedef struct {
     int tensor;
     int64_t offset;
-} StreamPosition;
+    uint32_t credit;     // chunks that were asked for and have not gone
+    bool was_previewed;  // in some attempt, so that credit may come at any time
+    uint64_t previewing; // the execution that the last Preview was of
+} Delivery;
 
 // What the request's Origin says, if it matters.
 typedef struct {
@@ -56,16 +59,21 @@ struct Job {
     bool is_profiled;
     bool shares_memory;
     bool is_traced;
+    bool takes_order;
+    bool takes_preview;
     ClusterProfile described; // to explain it for, if that has workers
     Contents *arguments;      // by input
     Contents *offered;        // by input: room in shared memory for arguments that have not come
     Area *lent;               // in which the client may be writing arguments or reading outputs; or NULL
     Resident **residents;     // by input, while it is being started, and from its first attempt on
     Contents **sources;       // by input, likewise
-    StreamPosition stream;    // through the arguments, then through the outputs
-    double workerless_since;  // or 0
+    Arrivals arrivals;
+    Delivery delivery;
+    double workerless_since; // or 0
     bool was_planned;
     int attempts;
+    bool may_start_early;   // its plan can use a head start, and it has had none
+    bool is_set_back;       // its head start is being given up
     bool is_doomed;         // it was failed while it ran, so it must not run again
     int64_t promised_bytes; // to its space, while it runs
     Execution *execution;
@@ -108,6 +116,7 @@ void client_reply_done(Client *client, uint64_t request);
 MUST_CHECK Job *job_create(Client *client, uint64_t request, Error *error);
 Job *job_find(const Client *client, uint64_t request);
 bool job_is_release(const Job *job);
+bool job_is_uploading(const Job *job);
 void job_leave_queue(Job *job);
 
 // Frees its request's id, and silences it.

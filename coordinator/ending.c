@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "coordinator/binding.h"
+#include "coordinator/delivery.h"
 #include "coordinator/result.h"
 #include "coordinator/saving.h"
-#include "coordinator/streams.h"
 #include "core/log.h"
 
 // What a job that has succeeded is about to change and to answer. It lies in the job's arena.
@@ -23,10 +23,20 @@ void job_discard(Scheduler *scheduler, Job *job) {
     job_destroy(job);
 }
 
+static void answer_while_running(Job *job, const Error *reason) {
+    if (job->state == JOB_RUNNING && !job->was_answered) {
+        client_reply_error(job->client, job->request, reason);
+        job_mark_answered(job);
+    }
+}
+
 void job_fail(Scheduler *scheduler, Job *job, const Error *reason) {
     if (job->state == JOB_SAVING)
         return;
     if (job->execution) {
+        // Its client must not go on sending.
+        if (job_is_uploading(job))
+            answer_while_running(job, reason);
         if (!job->is_doomed && job->execution->is_cancelled)
             job->execution->failure = *reason;
         job->is_doomed = true;
@@ -42,11 +52,23 @@ void job_fail(Scheduler *scheduler, Job *job, const Error *reason) {
 }
 
 void job_fail_now(Scheduler *scheduler, Job *job, const Error *reason) {
-    if (job->state == JOB_RUNNING && !job->was_answered) {
-        client_reply_error(job->client, job->request, reason);
-        job_mark_answered(job);
-    }
+    answer_while_running(job, reason);
     job_fail(scheduler, job, reason);
+}
+
+void job_set_back(Job *job) {
+    if (job->state != JOB_RUNNING || !job_is_uploading(job))
+        return;
+    job->is_set_back = true;
+    execution_cancel(job->execution, &(Error){ERROR_CANCELLED, "its workers are needed elsewhere"});
+}
+
+void job_deliver(Scheduler *scheduler, Job *job) {
+    Error error;
+    if (!delivery_send(job, &error))
+        job_fail(scheduler, job, &error);
+    else if (job->state == JOB_DELIVERING && delivery_is_done(job))
+        job_discard(scheduler, job);
 }
 
 static void end_attempt(Scheduler *scheduler, Job *job, bool was_committed) {
@@ -87,6 +109,7 @@ static void take_effect(Scheduler *scheduler, Job *job) {
     if (is_streamed) {
         binding_undo(job, scheduler->store);
         job_leave_queue(job);
+        job_deliver(scheduler, job);
     } else {
         job_discard(scheduler, job);
     }
@@ -176,9 +199,20 @@ static void count_save(Scheduler *scheduler, const Job *job, int change) {
         job->origin.ledger->saving += change;
 }
 
+// A head start counts as an attempt only if it lost a worker.
+static void forget_head_start(Scheduler *scheduler, Job *job) {
+    log_job(LOG_DEBUG, job->id, "its head start is given up");
+    job->attempts -= !job->execution->is_abandoned;
+    job->is_set_back = false;
+    end_attempt(scheduler, job, false);
+    binding_undo(job, scheduler->store);
+}
+
 void job_finish(Scheduler *scheduler, Job *job) {
     Error error;
-    if (job->execution && job->execution->failure.code != ERROR_NONE) {
+    if (job->execution && !job->is_doomed && (job->is_set_back || job_is_uploading(job))) {
+        forget_head_start(scheduler, job);
+    } else if (job->execution && job->execution->failure.code != ERROR_NONE) {
         finish_failed(scheduler, job);
     } else if (!prepare_outcome(scheduler, job, &error)) {
         end_attempt(scheduler, job, false);

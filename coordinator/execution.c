@@ -56,14 +56,17 @@ static void send_inputs(Execution *execution, int rank) {
         if (!shipment)
             return;
         int64_t bytes = min_i64(shipment_bytes(shipment) - share->sent.bytes, CHUNK_BYTES);
+        const Contents *input = execution->inputs[shipment->tensor];
+        if (!arrivals_cover(execution->brief.arrivals, shipment, &input->type.shape,
+                            share->sent.bytes + bytes))
+            return;
         int64_t size = dtype_size(shipment->dtype);
         zmq_msg_t payload;
         if (zmq_msg_init_size(&payload, (size_t)bytes) != 0) {
             execution_cancel(execution, &(Error){ERROR_OUT_OF_MEMORY, "the coordinator is out of memory"});
             return;
         }
-        contents_read(execution->inputs[shipment->tensor], &shipment->box, share->sent.bytes / size,
-                      bytes / size, zmq_msg_data(&payload));
+        contents_read(input, &shipment->box, share->sent.bytes / size, bytes / size, zmq_msg_data(&payload));
         Plait__ToWorker message = PLAIT__TO_WORKER__INIT;
         message.body_case = PLAIT__TO_WORKER__BODY_CHUNK;
         message.chunk = execution->id;
@@ -73,10 +76,33 @@ static void send_inputs(Execution *execution, int rank) {
     }
 }
 
+void execution_feed(Execution *execution) {
+    for (int rank = 0; rank < execution->plan->worker_count; rank++)
+        send_inputs(execution, rank);
+}
+
+int64_t execution_count_received(const Execution *execution, int download) {
+    const TensorType *type = &execution->downloads[download].type;
+    int64_t first_missing = tensor_type_bytes(type);
+    for (int rank = 0; rank < execution->plan->worker_count; rank++) {
+        const Program *program = &execution->plan->programs[rank];
+        const Progress *received = &execution->shares[rank].received;
+        for (int i = received->step; i < program->steps.count; i++) {
+            const Step *step = &program->steps.items[i];
+            int64_t done = i == received->step ? received->bytes : 0;
+            if (step->kind == STEP_SEND && step->shipment->tensor == download &&
+                done < shipment_bytes(step->shipment))
+                first_missing =
+                    min_i64(first_missing, shipment_offset_in_tensor(step->shipment, &type->shape, done));
+        }
+    }
+    return first_missing;
+}
+
 static bool make_downloads(Execution *execution, Spool *spool, Error *error) {
     for (int i = 0; i < execution->plan->downloads.count; i++) {
         const Download *download = &execution->plan->downloads.items[i];
-        if (download->input < 0 && !execution->brief.changes_store &&
+        if (download->input < 0 && !execution->brief.changes_store && !execution->brief.is_previewed &&
             contents_create_in_area(&execution->downloads[i], spool, &download->type))
             continue;
         if (download->input >= 0
@@ -162,8 +188,8 @@ static bool start(Execution *execution, Member *stand_in, Spool *spool, Error *e
         if (execution->shares[rank].member)
             start_share(execution, rank, orders[rank]);
     }
-    for (int rank = 0; orders && rank < plan->worker_count; rank++)
-        send_inputs(execution, rank);
+    if (orders)
+        execution_feed(execution);
     arena_release(&arena);
     return orders || FAIL_NO_MEMORY(error);
 }

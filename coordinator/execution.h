@@ -1,6 +1,7 @@
 // A plan being run: sends the workers their programs and inputs, and collects what they send back.
 #pragma once
 
+#include "coordinator/arrivals.h"
 #include "coordinator/plan_cache.h"
 
 // How far the shipments of one kind in a program have come.
@@ -30,6 +31,8 @@ typedef struct {
     bool is_profiled;   // its steps are timed
     bool is_traced;     // and put on a timeline
     const char *survey; // a shared file that the stand-in is to list, though the plan has no steps; or NULL
+    const Arrivals *arrivals; // borrowed; what is pending there goes to the workers in chunks, as it comes
+    bool is_previewed;        // its downloads come in chunks, so that each is known when it is there
 } Brief;
 
 struct Execution {
@@ -69,6 +72,12 @@ MUST_CHECK Execution *execution_start_take(uint64_t id, CachedPlan *cached, Team
 // broken the protocol.
 MUST_CHECK bool execution_handle(Member *member, const Plait__FromWorker *message, zmq_msg_t *payload,
                                  Error *error);
+
+// Sends on what has arrived from the client since.
+void execution_feed(Execution *execution);
+
+// How many of a download's first bytes have all come in chunks.
+int64_t execution_count_received(const Execution *execution, int download);
 
 // It fails with that error, once its workers have ended their shares.
 void execution_cancel(Execution *execution, const Error *reason);

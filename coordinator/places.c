@@ -7,8 +7,10 @@ static Plait__Place *find_place(const Execution *execution, const Step *step, co
     const Shipment *shipment = step->shipment;
     const Contents *contents = step->kind == STEP_SEND ? &execution->downloads[shipment->tensor]
                                                        : execution->inputs[shipment->tensor];
+    bool is_pending =
+        step->kind == STEP_RECEIVE && arrivals_lack(execution->brief.arrivals, shipment->tensor);
     Layout found;
-    if (!contents || !contents_find_in_area(contents, &shipment->box, area, &found))
+    if (!contents || is_pending || !contents_find_in_area(contents, &shipment->box, area, &found))
         return NULL;
     Layout *layout = arena_copy(arena, &found, sizeof found);
     if (!layout)
@@ -43,4 +45,19 @@ void places_assign(Execution *execution, int rank, Area *area, Arena *arena, Pla
     share->is_placed = ARENA_NEW(&execution->arena, bool, program->steps.count);
     for (int i = 0; share->is_placed && i < places.count; i++)
         share->is_placed[places.items[i]->step] = true;
+}
+
+Plait__Places *places_describe(Arena *arena, const Area *area, const Contents *tensors, size_t count) {
+    Plait__SharedMemory memory = area_describe(area);
+    Plait__Places places = PLAIT__PLACES__INIT;
+    places.memory = arena_copy(arena, &memory, sizeof memory);
+    places.offsets = ARENA_NEW(arena, int64_t, count);
+    for (; places.offsets && places.n_offsets < count; places.n_offsets++) {
+        const Contents *tensor = &tensors[places.n_offsets];
+        Box whole = box_whole(&tensor->type.shape);
+        Layout layout;
+        bool is_there = contents_find_in_area(tensor, &whole, area, &layout);
+        places.offsets[places.n_offsets] = is_there ? layout.offset * dtype_size(tensor->type.dtype) : -1;
+    }
+    return places.memory && places.offsets ? arena_copy(arena, &places, sizeof places) : NULL;
 }

@@ -6,12 +6,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "coordinator/delivery.h"
 #include "coordinator/described_cluster.h"
 #include "coordinator/ending.h"
 #include "coordinator/room.h"
 #include "coordinator/start.h"
 #include "coordinator/status.h"
-#include "coordinator/streams.h"
+#include "coordinator/upload.h"
 #include "core/clock.h"
 #include "core/numbers.h"
 
@@ -109,6 +110,8 @@ static bool admit(const Context *context, Job *job, Error *error) {
     job->shares_memory = run->shares_memory && !context->scheduler->membership->has_keys;
     job->is_profiled = run->profile;
     job->is_traced = run->trace;
+    job->takes_order = run->takes_order;
+    job->takes_preview = run->takes_preview;
     if (run->cluster && !run->explain)
         return FAIL(error, ERROR_INVALID,
                     "a job cannot run on a described cluster, only be explained for it");
@@ -131,7 +134,7 @@ static bool admit(const Context *context, Job *job, Error *error) {
     if (job->arena.failed)
         return FAIL_NO_MEMORY(error);
     return upload_start(job, run, &context->store->spool, error) &&
-           (job->state != JOB_UPLOADING || job_check_early(context->scheduler, job, error));
+           (!job_is_uploading(job) || job_check_early(context->scheduler, job, error));
 }
 
 // A resent request that cannot run may have run before, which is only known in its turn.
@@ -139,7 +142,7 @@ static void refuse(const Context *context, Job *job, const Error *reason) {
     bool has_room = context->client->jobs.count <= 2 * (size_t)context->scheduler->settings.queued_jobs;
     job->origin.refusal =
         job->origin.is_resent && has_room ? arena_copy(&job->arena, reason, sizeof *reason) : NULL;
-    job->state = JOB_WAITING;
+    job->arrivals = (Arrivals){0};
     if (!job->origin.refusal)
         job_fail(context->scheduler, job, reason);
 }
@@ -152,47 +155,51 @@ static bool handle_run(const Context *context, Error *error) {
     job->arrived = clock_seconds();
     if (!admit(context, job, error))
         refuse(context, job, error);
-    else if (job->state == JOB_UPLOADING)
+    else if (job_is_uploading(job))
         upload_invite(job, &context->store->spool);
     scheduler_notice(context->scheduler, context->client);
     return true;
 }
 
-static Job *find_job(const Context *context, JobState state, const char *doing, Error *error) {
+static bool is_delivering(const Job *job) {
+    return job->state == JOB_DELIVERING;
+}
+
+static Job *find_job(const Context *context, bool (*suits)(const Job *), const char *doing, Error *error) {
     Job *job = job_find(context->client, context->id);
-    if (job && job->state == state)
+    if (job && suits(job))
         return job;
     error_set(error, ERROR_NOT_FOUND, "no job with id %" PRIu64 " is %s", context->id, doing);
     return NULL;
 }
 
 static bool handle_chunk(const Context *context, Error *error) {
-    Job *job = find_job(context, JOB_UPLOADING, "taking chunks", error);
-    if (!job)
+    Job *job = find_job(context, job_is_uploading, "taking chunks", error);
+    if (!job || !upload_take_chunk(job, context->request->chunk, &context->parcel->payload,
+                                   &context->store->spool, error))
         return false;
-    if (!upload_take_chunk(job, context->request->chunk, &context->parcel->payload, &context->store->spool,
-                           error))
-        job_fail(context->scheduler, job, error);
-    else if (job->state == JOB_UPLOADING)
+    if (job->execution)
+        execution_feed(job->execution);
+    if (job_is_uploading(job)) {
         upload_grant(job, 1);
-    else
+        job_try_head_start(context->scheduler, job);
+    } else {
         scheduler_notice(context->scheduler, context->client);
+        job_deliver(context->scheduler, job);
+    }
     return true;
 }
 
 static bool handle_credit(const Context *context, Error *error) {
-    Job *job = find_job(context, JOB_DELIVERING, "giving chunks", error);
-    if (!job)
+    Job *job = find_job(context, delivery_is_open, "giving chunks", error);
+    if (!job || !delivery_take_credit(job, context->request->credit->chunks, error))
         return false;
-    bool is_done = false;
-    bool was_sent = delivery_send(job, context->request->credit->chunks, &is_done, error);
-    if (!was_sent || is_done)
-        job_discard(context->scheduler, job);
-    return was_sent;
+    job_deliver(context->scheduler, job);
+    return true;
 }
 
 static bool handle_taken(const Context *context, Error *error) {
-    Job *job = find_job(context, JOB_DELIVERING, "giving its outputs", error);
+    Job *job = find_job(context, is_delivering, "giving its outputs", error);
     if (!job)
         return false;
     job->lent = NULL;

@@ -1,8 +1,8 @@
 #include "coordinator/result.h"
 
+#include "coordinator/delivery.h"
 #include "coordinator/job_profile.h"
 #include "coordinator/job_trace.h"
-#include "coordinator/streams.h"
 #include "core/clock.h"
 
 static void describe_plan(Arena *arena, const Plan *plan, Plait__Report *report) {

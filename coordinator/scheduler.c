@@ -25,10 +25,10 @@ void scheduler_notice(Scheduler *scheduler, Client *client) {
 static Job *next_job(const Client *client) {
     Job *job = client->first;
     for (; job && (job->state == JOB_RUNNING || job->state == JOB_SAVING); job = job->next) {
-        if (job->changes_store)
+        if (job->changes_store || job_is_uploading(job) || job->is_set_back)
             return NULL;
     }
-    if (!job || job->state != JOB_WAITING)
+    if (!job || job->state != JOB_WAITING || job_is_uploading(job))
         return NULL;
     return job == client->first || job->deletion || !job->changes_store ? job : NULL;
 }
@@ -38,6 +38,7 @@ static void take_turns(Scheduler *scheduler) {
     const Team *team = &scheduler->membership->team;
     for (int rank = 0; rank < team->size; rank++)
         team->members[rank]->is_reserved = false;
+    scheduler->has_blocked_job = false;
     Client *served = NULL;
     Client **served_end = &served;
     Client **link = &scheduler->first_in_turn;
@@ -45,6 +46,7 @@ static void take_turns(Scheduler *scheduler) {
         Client *client = *link;
         Job *job = next_job(client);
         if (client->first && (!job || !job_try_to_start(scheduler, job))) {
+            scheduler->has_blocked_job |= job != NULL;
             link = &client->next_in_turn;
             continue;
         }
@@ -63,12 +65,22 @@ static void take_turns(Scheduler *scheduler) {
     *link = served;
 }
 
+// A slow client must hold up nobody else.
+static void end_head_starts(const Scheduler *scheduler) {
+    for (Client *client = scheduler->first_in_turn; client; client = client->next_in_turn) {
+        if (client->first)
+            job_set_back(client->first);
+    }
+}
+
 void scheduler_dispatch(Scheduler *scheduler) {
     while (scheduler->has_news) {
         scheduler->has_news = false;
         if (scheduler->executions == 0)
             forming_regroup(scheduler->membership, scheduler->store);
         take_turns(scheduler);
+        if (scheduler->has_blocked_job || scheduler->membership->must_regroup)
+            end_head_starts(scheduler);
     }
 }
 
@@ -87,7 +99,7 @@ void scheduler_set_deadline(Scheduler *scheduler, Job *job, double seconds) {
 
 static void expire(Scheduler *scheduler, Job *job) {
     const char *doing = job->state == JOB_RUNNING ? "running" : "waiting for its turn";
-    if (job->state == JOB_UPLOADING)
+    if (job_is_uploading(job))
         doing = "being sent";
     else if (job->workerless_since > 0)
         doing = "waiting for a worker";

@@ -18,6 +18,7 @@ typedef struct {
     PlanCache plans;
     Client *first_in_turn;
     bool has_news;        // something has happened that may let a job start
+    bool has_blocked_job; // one whose turn has come must wait
     double next_deadline; // no job's is earlier; 0 if none has one
     int executions;       // of jobs that are running or being saved
     int saves;

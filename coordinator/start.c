@@ -5,11 +5,13 @@
 
 #include "coordinator/binding.h"
 #include "coordinator/ending.h"
+#include "coordinator/overlap.h"
 #include "coordinator/profiles.h"
 #include "coordinator/result.h"
 #include "coordinator/room.h"
 #include "core/clock.h"
 #include "core/log.h"
+#include "core/numbers.h"
 
 typedef enum {
     JOB_STARTED,
@@ -33,11 +35,17 @@ static Member *find_stand_in(const Team *team, const Plan *plan, int rank) {
     return NULL;
 }
 
+static bool has_idle_workers(const Team *team, const Plan *plan) {
+    for (int rank = 0; rank < plan->worker_count; rank++) {
+        if (plan->programs[rank].steps.count > 0 && !is_available(team->members[rank]))
+            return false;
+    }
+    return true;
+}
+
 // A job that must wait reserves its workers, so that a stream of narrower jobs cannot starve it.
 static bool claim_workers(Team *team, const Plan *plan, Member **stand_in) {
-    bool are_available = true;
-    for (int rank = 0; rank < plan->worker_count; rank++)
-        are_available &= plan->programs[rank].steps.count == 0 || is_available(team->members[rank]);
+    bool are_available = has_idle_workers(team, plan);
     int portable = are_available ? -1 : plan_portable_rank(plan);
     *stand_in = portable >= 0 ? find_stand_in(team, plan, portable) : NULL;
     if (are_available || *stand_in)
@@ -123,6 +131,16 @@ static Attempt explain(const Scheduler *scheduler, Job *job, PlanQuery query, Er
     return was_sent ? JOB_ANSWERED : JOB_FAILED;
 }
 
+// Outputs that the client can read in shared memory gain nothing by it.
+static bool suits_preview(const Scheduler *scheduler, const Job *job, const Plan *plan) {
+    int64_t bytes = 0;
+    for (int i = 0; i < plan->downloads.count; i++)
+        bytes = add_saturating(bytes, tensor_type_bytes(&plan->downloads.items[i].type));
+    int64_t shared = job->shares_memory ? scheduler->store->spool.areas.size : 0;
+    return job->takes_preview && !job->changes_store && bytes > max_i64(shared, INLINE_BYTES) &&
+           overlap_suits_download(plan);
+}
+
 static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, Error *error) {
     Team *team = &scheduler->membership->team;
     Member *stand_in = NULL;
@@ -133,8 +151,13 @@ static Attempt execute_take(Scheduler *scheduler, Job *job, CachedPlan *cached, 
         cached_plan_release(cached);
         return has_room ? JOB_BLOCKED : JOB_FAILED;
     }
-    Brief brief = {job->id, job->changes_store, job->is_profiled || job->is_traced, job->is_traced,
-                   job->survey};
+    Brief brief = {.job_id = job->id,
+                   .changes_store = job->changes_store,
+                   .is_profiled = job->is_profiled || job->is_traced,
+                   .is_traced = job->is_traced,
+                   .survey = job->survey,
+                   .arrivals = &job->arrivals,
+                   .is_previewed = suits_preview(scheduler, job, cached->plan)};
     job->execution = execution_start_take(++scheduler->last_execution, cached, team, stand_in, job->sources,
                                           &scheduler->store->spool, &brief, error);
     if (!job->execution)
@@ -251,7 +274,31 @@ bool job_check_early(Scheduler *scheduler, Job *job, Error *error) {
     job->was_planned = scheduler->plans.searches != searches;
     bool may_run = cached ? room_check(&scheduler->settings, job, cached->plan, &(int64_t){0}, error)
                           : error->code == ERROR_UNAVAILABLE || fits_after_eviction(scheduler, &query, error);
+    if (cached && job->takes_order)
+        overlap_order_arguments(cached->plan, &job->arrivals);
+    job->may_start_early = cached && overlap_suits_upload(cached->plan, &job->arrivals);
     cached_plan_release(cached);
     binding_undo(job, scheduler->store);
     return may_run;
+}
+
+// What goes wrong here will again when the job's turn comes, and is reported then.
+void job_try_head_start(Scheduler *scheduler, Job *job) {
+    if (!job->may_start_early || scheduler->has_blocked_job || !membership_is_settled(scheduler->membership))
+        return;
+    Error error;
+    PlanQuery query = {job->function, job->residents, &scheduler->membership->team};
+    CachedPlan *cached = binding_make(job, scheduler->store, &error) && binding_is_free(job)
+                             ? plan_cache_get(&scheduler->plans, &query, &error)
+                             : NULL;
+    job->may_start_early = cached && overlap_suits_upload(cached->plan, &job->arrivals);
+    if (job->may_start_early && has_idle_workers(query.team, cached->plan) &&
+        overlap_can_begin(cached->plan, &job->arrivals, job->function->types)) {
+        job->may_start_early = false;
+        execute_take(scheduler, job, cached, &error);
+    } else {
+        cached_plan_release(cached);
+    }
+    if (job->attempts == 0)
+        binding_undo(job, scheduler->store);
 }

@@ -84,6 +84,8 @@ static bool follow_member(Scheduler *scheduler, Member *member, const Plait__Fro
     scheduler->has_news |= member->execution == NULL;
     if (execution->running == 0)
         job_finish(scheduler, execution->owner);
+    else if (message->body_case == PLAIT__FROM_WORKER__BODY_CHUNK)
+        job_deliver(scheduler, execution->owner);
     return true;
 }
 

@@ -278,6 +278,35 @@ static void a_trace_is_saved_as_it_is_reported(void **state) {
     plait_future_destroy(future);
 }
 
+// The argument that every wave needs is named last, and outputs come while the job runs.
+static void a_remote_job_runs_beside_its_transfers(void **state) {
+    (void)state;
+    const int64_t rows = 4099;
+    const int64_t width = 768;
+    float *numbers = counting(rows * width);
+    float *reversal = calloc((size_t)(width * width), sizeof *reversal);
+    assert_non_null(reversal);
+    for (int64_t i = 0; i < width; i++)
+        reversal[i * width + width - 1 - i] = 1;
+    plait_tensor *x = plait_asarray(graph, PLAIT_ARRAY(numbers, PLAIT_F32, rows, width));
+    plait_tensor *product =
+        plait_matmul(x, plait_asarray(graph, PLAIT_ARRAY(reversal, PLAIT_F32, width, width)), NULL);
+    plait_future_destroy(plait_submit(cluster, 1, &product, NULL, &error));
+    plait_future *future = plait_submit(cluster, 1, &product, NULL, &error);
+    assert_made(future);
+    assert_ok(plait_wait(future, PLAIT_FOREVER, &error));
+    const float *reversed = plait_output(future, 0)->data;
+    for (int64_t i = 0; i < rows * width; i++)
+        assert_true(reversed[i] == numbers[i - i % width + width - 1 - i % width]);
+    plait_future_destroy(future);
+    free(numbers);
+    free(reversal);
+}
+
+static int start_cluster_without_shared_memory(void **state) {
+    return setenv("PLAIT_SHARED_MEMORY", "0", 1) || start_cluster(state);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         GRAPH_TEST(matmul_takes_all_of_its_options),
@@ -294,5 +323,10 @@ int main(void) {
         GRAPH_TEST(a_failed_job_leaves_the_next_one_working),
         GRAPH_TEST(a_trace_is_saved_as_it_is_reported),
     };
-    return cmocka_run_group_tests(tests, start_cluster, stop_cluster);
+    const struct CMUnitTest remote_tests[] = {
+        GRAPH_TEST(a_remote_job_runs_beside_its_transfers),
+        GRAPH_TEST(strided_arrays_go_inline_and_in_chunks),
+    };
+    int failures = cmocka_run_group_tests(tests, start_cluster, stop_cluster);
+    return failures + cmocka_run_group_tests(remote_tests, start_cluster_without_shared_memory, stop_cluster);
 }

@@ -55,12 +55,14 @@ class Cluster(_message.Message):
     def __init__(self, workers: _Optional[_Iterable[_Union[WorkerKind, _Mapping]]] = ..., between_workers: _Optional[_Union[LinkSpeed, _Mapping]] = ..., to_coordinator: _Optional[_Union[LinkSpeed, _Mapping]] = ...) -> None: ...
 
 class Credit(_message.Message):
-    __slots__ = ["chunks", "places"]
+    __slots__ = ["chunks", "order", "places"]
     CHUNKS_FIELD_NUMBER: _ClassVar[int]
+    ORDER_FIELD_NUMBER: _ClassVar[int]
     PLACES_FIELD_NUMBER: _ClassVar[int]
     chunks: int
+    order: _containers.RepeatedScalarFieldContainer[int]
     places: Places
-    def __init__(self, chunks: _Optional[int] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
+    def __init__(self, chunks: _Optional[int] = ..., places: _Optional[_Union[Places, _Mapping]] = ..., order: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Empty(_message.Message):
     __slots__ = []
@@ -218,6 +220,12 @@ class Places(_message.Message):
     offsets: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, memory: _Optional[_Union[SharedMemory, _Mapping]] = ..., offsets: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class Preview(_message.Message):
+    __slots__ = ["outputs"]
+    OUTPUTS_FIELD_NUMBER: _ClassVar[int]
+    outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ...) -> None: ...
+
 class Profile(_message.Message):
     __slots__ = ["advice", "bottleneck", "ops", "text", "workers"]
     ADVICE_FIELD_NUMBER: _ClassVar[int]
@@ -251,7 +259,7 @@ class Release(_message.Message):
     def __init__(self, residents: _Optional[_Iterable[int]] = ..., functions: _Optional[_Iterable[int]] = ...) -> None: ...
 
 class Reply(_message.Message):
-    __slots__ = ["chunk", "credit", "done", "error", "function", "id", "listing", "result", "status", "version"]
+    __slots__ = ["chunk", "credit", "done", "error", "function", "id", "listing", "preview", "result", "status", "version"]
     CHUNK_FIELD_NUMBER: _ClassVar[int]
     CREDIT_FIELD_NUMBER: _ClassVar[int]
     DONE_FIELD_NUMBER: _ClassVar[int]
@@ -259,6 +267,7 @@ class Reply(_message.Message):
     FUNCTION_FIELD_NUMBER: _ClassVar[int]
     ID_FIELD_NUMBER: _ClassVar[int]
     LISTING_FIELD_NUMBER: _ClassVar[int]
+    PREVIEW_FIELD_NUMBER: _ClassVar[int]
     RESULT_FIELD_NUMBER: _ClassVar[int]
     STATUS_FIELD_NUMBER: _ClassVar[int]
     VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -269,10 +278,11 @@ class Reply(_message.Message):
     function: int
     id: int
     listing: Listing
+    preview: Preview
     result: Result
     status: Status
     version: int
-    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ...) -> None: ...
+    def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., error: _Optional[_Union[Error, _Mapping]] = ..., done: _Optional[_Union[Empty, _Mapping]] = ..., result: _Optional[_Union[Result, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., function: _Optional[int] = ..., listing: _Optional[_Union[Listing, _Mapping]] = ..., status: _Optional[_Union[Status, _Mapping]] = ..., preview: _Optional[_Union[Preview, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
     __slots__ = ["allocations", "attempts", "bytes_between_workers", "bytes_from_storage", "bytes_to_workers", "collectives", "job", "planned", "predicted_seconds", "profile", "seconds", "trace", "transport", "workers"]
@@ -348,7 +358,8 @@ class Request(_message.Message):
     def __init__(self, version: _Optional[int] = ..., id: _Optional[int] = ..., run: _Optional[_Union[Run, _Mapping]] = ..., chunk: _Optional[_Union[Chunk, _Mapping]] = ..., credit: _Optional[_Union[Credit, _Mapping]] = ..., cancel: _Optional[int] = ..., prepare: _Optional[_Union[Job, _Mapping]] = ..., release: _Optional[_Union[Release, _Mapping]] = ..., delete: _Optional[str] = ..., list: _Optional[_Union[List, _Mapping]] = ..., status: _Optional[_Union[Empty, _Mapping]] = ..., ping: _Optional[_Union[Empty, _Mapping]] = ..., taken: _Optional[_Union[Empty, _Mapping]] = ..., origin: _Optional[_Union[Origin, _Mapping]] = ..., prepare_as: _Optional[int] = ...) -> None: ...
 
 class Result(_message.Message):
-    __slots__ = ["explanation", "outputs", "places", "report", "streamed", "surveyed", "updated"]
+    __slots__ = ["continues", "explanation", "outputs", "places", "report", "streamed", "surveyed", "updated"]
+    CONTINUES_FIELD_NUMBER: _ClassVar[int]
     EXPLANATION_FIELD_NUMBER: _ClassVar[int]
     OUTPUTS_FIELD_NUMBER: _ClassVar[int]
     PLACES_FIELD_NUMBER: _ClassVar[int]
@@ -356,6 +367,7 @@ class Result(_message.Message):
     STREAMED_FIELD_NUMBER: _ClassVar[int]
     SURVEYED_FIELD_NUMBER: _ClassVar[int]
     UPDATED_FIELD_NUMBER: _ClassVar[int]
+    continues: bool
     explanation: str
     outputs: _containers.RepeatedCompositeFieldContainer[Tensor]
     places: Places
@@ -363,10 +375,10 @@ class Result(_message.Message):
     streamed: bool
     surveyed: _containers.RepeatedCompositeFieldContainer[Input]
     updated: _containers.RepeatedCompositeFieldContainer[Tensor]
-    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., surveyed: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., places: _Optional[_Union[Places, _Mapping]] = ...) -> None: ...
+    def __init__(self, outputs: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., report: _Optional[_Union[Report, _Mapping]] = ..., streamed: bool = ..., updated: _Optional[_Iterable[_Union[Tensor, _Mapping]]] = ..., explanation: _Optional[str] = ..., surveyed: _Optional[_Iterable[_Union[Input, _Mapping]]] = ..., places: _Optional[_Union[Places, _Mapping]] = ..., continues: bool = ...) -> None: ...
 
 class Run(_message.Message):
-    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory", "survey", "trace"]
+    __slots__ = ["arguments", "cluster", "deadline", "explain", "function", "job", "profile", "shares_memory", "survey", "takes_order", "takes_preview", "trace"]
     ARGUMENTS_FIELD_NUMBER: _ClassVar[int]
     CLUSTER_FIELD_NUMBER: _ClassVar[int]
     DEADLINE_FIELD_NUMBER: _ClassVar[int]
@@ -376,6 +388,8 @@ class Run(_message.Message):
     PROFILE_FIELD_NUMBER: _ClassVar[int]
     SHARES_MEMORY_FIELD_NUMBER: _ClassVar[int]
     SURVEY_FIELD_NUMBER: _ClassVar[int]
+    TAKES_ORDER_FIELD_NUMBER: _ClassVar[int]
+    TAKES_PREVIEW_FIELD_NUMBER: _ClassVar[int]
     TRACE_FIELD_NUMBER: _ClassVar[int]
     arguments: _containers.RepeatedScalarFieldContainer[bytes]
     cluster: Cluster
@@ -386,8 +400,10 @@ class Run(_message.Message):
     profile: bool
     shares_memory: bool
     survey: str
+    takes_order: bool
+    takes_preview: bool
     trace: bool
-    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., survey: _Optional[str] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., trace: bool = ..., shares_memory: bool = ...) -> None: ...
+    def __init__(self, job: _Optional[_Union[Job, _Mapping]] = ..., function: _Optional[int] = ..., survey: _Optional[str] = ..., arguments: _Optional[_Iterable[bytes]] = ..., explain: bool = ..., cluster: _Optional[_Union[Cluster, _Mapping]] = ..., deadline: _Optional[float] = ..., profile: bool = ..., trace: bool = ..., shares_memory: bool = ..., takes_order: bool = ..., takes_preview: bool = ...) -> None: ...
 
 class SharedMemory(_message.Message):
     __slots__ = ["descriptor_number", "name", "pid"]

@@ -69,8 +69,11 @@ class Run(Exchange):
             request.run.profile = True
         if registry.connection.is_tracing:
             request.run.trace = True
+        # A job that fails leaves the caller's arrays as they were.
+        request.run.takes_preview = all(target is None for target in targets)
         self._streamed = self._add_arguments(payloads)
         if self._streamed:
+            request.run.takes_order = True
             self.is_streamed = True
             self._uploaded = threading.Event()
             self._start_upload()
@@ -147,6 +150,9 @@ class Run(Exchange):
         try:
             if body == "result":
                 self._take_result(connection, reply.result)
+            elif body == "preview":
+                self._make_outputs(reply.preview.outputs)
+                self._start_download(connection)
             elif body == "chunk":
                 self._take_chunk(connection, reply.chunk, payload)
             elif body == "credit":
@@ -160,6 +166,9 @@ class Run(Exchange):
         if memory := connection.open_places(credit.places):
             offsets = enumerate(credit.places.offsets)
             self._places.update((index, memory[offset:]) for index, offset in offsets if offset >= 0)
+        if credit.order:
+            payloads = dict(self._streamed)
+            self._upload = _chunks([(index, payloads[index]) for index in credit.order], self._places)
         count = credit.chunks
         while count and self._upload and not self.is_cancelled:
             chunk, data, size = next(self._upload)
@@ -176,8 +185,10 @@ class Run(Exchange):
         self.result = result
         for tensor in result.updated:
             self._registry.note(tensor)
+        if result.continues:
+            return
         if not result.explanation:
-            self.outputs = [self._make_output(index, tensor) for index, tensor in enumerate(result.outputs)]
+            self._make_outputs(result.outputs)
         if not result.streamed:
             self.end()
             return
@@ -188,9 +199,15 @@ class Run(Exchange):
             connection.send(self.id, pb.Request(taken=pb.Empty()))
             self.end()
             return
+        self._start_download(connection)
+
+    def _start_download(self, connection: Connection) -> None:
         self._missing_bytes = sum(x.nbytes for x in self.outputs if not isinstance(x, Resident))
         self._progress = Progress("receiving", self._missing_bytes)
         self._ask_for_chunks(connection)
+
+    def _make_outputs(self, tensors: Sequence[pb.Tensor]) -> None:
+        self.outputs = [self._make_output(index, tensor) for index, tensor in enumerate(tensors)]
 
     def _make_output(self, index: int, tensor: pb.Tensor) -> Array | Resident:
         if tensor.id:
