@@ -2,7 +2,6 @@
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "cli/command.h"
 #include "cli/progress.h"
@@ -49,24 +48,11 @@ static void add_upload(Batch *batch, TensorFile *file, int index, const char *pa
     LIST_APPEND(&batch->arena, &batch->uploads, upload);
 }
 
-// Cuts "FILE:NAME" after the first part that exists, and returns the name; NULL if it is not of that form.
-static const char *cut_off_name(char *path) {
-    if (access(path, F_OK) == 0)
-        return NULL;
-    for (char *colon = strchr(path, ':'); colon; colon = strchr(colon + 1, ':')) {
-        *colon = '\0';
-        if (access(path, F_OK) == 0)
-            return colon + 1;
-        *colon = ':';
-    }
-    return NULL;
-}
-
 static bool add_operand(Batch *batch, const char *operand, Error *error) {
     char *path = arena_copy_text(&batch->arena, operand);
     if (!path)
         return FAIL_NO_MEMORY(error);
-    const char *name = cut_off_name(path);
+    const char *name = tensor_reference_split(path);
     TensorFile *file = tensor_file_open(path, error);
     if (!file)
         return false;

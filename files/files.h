@@ -13,6 +13,10 @@ typedef struct TensorFile TensorFile;
 
 MUST_CHECK TensorFile *tensor_file_open(const char *path, Error *error);
 
+// Cuts "FILE:NAME" in two and returns the name, or NULL if there is none. Either part may hold colons, so the
+// cut comes after the longest part that exists.
+const char *tensor_reference_split(char *reference);
+
 // Opens "FILE:NAME", or "FILE" if that holds one tensor, and reads the tensor. A path that exists as written
 // is never split. The array lives until the file is closed.
 MUST_CHECK TensorFile *tensor_file_open_one(const char *reference, Array *array, Error *error);

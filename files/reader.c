@@ -249,9 +249,7 @@ void tensor_file_drop(TensorFile *file, int index) {
     }
 }
 
-// Cuts "FILE:NAME" in two and returns the name, or NULL if there is none. Either part may hold colons, so the
-// cut comes after the longest part that exists.
-static const char *split_reference(char *reference) {
+const char *tensor_reference_split(char *reference) {
     if (access(reference, F_OK) == 0)
         return NULL;
     for (size_t position = strlen(reference); position-- > 0;) {
@@ -284,7 +282,7 @@ TensorFile *tensor_file_open_one(const char *reference, Array *array, Error *err
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    const char *name = split_reference(path);
+    const char *name = tensor_reference_split(path);
     TensorFile *file = tensor_file_open(path, error);
     int index = file ? choose_tensor(file, name, error) : -1;
     free(path);

@@ -41,6 +41,16 @@ def test_put_names_the_tensors_of_a_file(client):
     np.testing.assert_equal(load_file(client.folder / "back.safetensors"), expected)
 
 
+def test_put_takes_the_longest_part_that_exists_for_the_file(client):
+    (client.folder / "run-12").mkdir()
+    tensors = {"a:w": random(3), "v": random(2)}
+    save_file(tensors, client.folder / "run-12:30.safetensors")
+    client.run("put", "run-12:30.safetensors:a:w")
+    assert names(client) == ["a:w"]
+    client.run("get", "a:w", "-o", "back.npy")
+    np.testing.assert_equal(client.load("back.npy"), tensors["a:w"])
+
+
 def test_a_faulty_put_or_rm_changes_nothing(client):
     client.save(w=random(3))
     np.savez(client.folder / "two.npz", w=random(2), v=random(2))
