@@ -234,8 +234,9 @@ static void print_example(const Command *command, const Op *op) {
     }
     for (int i = 0; i < count_attributes(op); i++) {
         const AttributeSpec *spec = &op->attributes[i];
-        if (spec->required && values[spec->type])
-            printf(" --%s %s", option_name(spec->name).chars, values[spec->type]);
+        const char *value = spec->type == ATTRIBUTE_CHOICE ? spec->choices[0] : values[spec->type];
+        if (spec->required)
+            printf(" --%s %s", option_name(spec->name).chars, value);
     }
     puts(op->splice ? " --connect tcp://host:7440" : " -o out.npz");
 }

@@ -89,7 +89,11 @@ def test_every_op_has_help_and_a_test(shell):
         "dequantize",
     }
     for op in ops:
-        assert f"\n  plait run {op} " in shell.run("run", op, "--help").stdout
+        example = shell.run("run", op, "--help").stdout.splitlines()[-1].split()
+        assert example[:3] == ["plait", "run", op]
+        # Status 2 would be a mistake of usage. Only the tensors are missing, or for zeros nothing.
+        if "--connect" not in example:
+            shell.run(*example[1:], status=0 if op == "zeros" else 1)
     assert "--causal[=none|bottom_right|top_left]" in shell.run("help", "run", "attention").stdout
 
 
