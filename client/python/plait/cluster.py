@@ -270,8 +270,10 @@ class Cluster:
     def save(self, path: str | os.PathLike[str], tensors: Mapping[str, Any]) -> None:
         """Computes named tensors into a safetensors file, in which quantized ones stay so."""
         _refuse_inside_trace("save")
-        if not isinstance(path, str | os.PathLike) or not isinstance(tensors, Mapping):
+        target = _path("save", path)
+        if not isinstance(tensors, Mapping):
             raise invalid("save takes a path, and a dict of tensors by name")
+        saving.check_writable(target)
         names = [_check_name(name) for name in tensors]
         request, writer = self._write([value_of(tensor) for tensor in tensors.values()])
         for output in request.run.job.outputs:
@@ -279,7 +281,7 @@ class Cluster:
         job = Run(self._registry, request, writer.session, writer.payloads)
         outputs = finish(self._connection, job)
         assert job.result is not None
-        saving.write(Path(path), names, outputs, job.result.outputs)
+        saving.write(target, names, outputs, job.result.outputs)
 
     def get(self, name: str) -> Resident:
         """A handle on a named tensor. `run` fetches its values."""

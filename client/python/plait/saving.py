@@ -23,25 +23,33 @@ from .quantized import Quantization
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the path's place once it is whole."""
-    unfinished = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    """A file that takes the path's place once it is whole, with the permissions of the one that it replaces.
+
+    A symbolic link stays one, and what it leads to is replaced.
+    """
+    target = Path(os.path.realpath(path))
+    unfinished = target.with_name(f".plait-{secrets.token_hex(4)}.tmp")
     try:
         with unfinished.open("xb") as file:
+            with contextlib.suppress(FileNotFoundError):
+                os.fchmod(file.fileno(), target.stat().st_mode & 0o777)
             yield file
             file.flush()
             os.fsync(file.fileno())
-        unfinished.replace(path)
+        unfinished.replace(target)
     except OSError as error:
         raise errors.from_system(error, str(path)) from None
     finally:
-        unfinished.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            unfinished.unlink()
 
 
 def check_writable(path: Path) -> None:
-    if os.path.lexists(path) and not path.is_file():
-        raise invalid(f"{path}: it is not a file")
+    """Comes before `replacing`, which would put a file in the place of a device or a pipe."""
     try:
-        tempfile.TemporaryFile(dir=path.parent).close()
+        if os.path.lexists(path) and not path.is_file():
+            raise invalid(f"{path}: it is not a file")
+        tempfile.TemporaryFile(dir=os.path.dirname(os.path.realpath(path))).close()
     except OSError as error:
         raise errors.from_system(error, str(path)) from None
 
