@@ -18,7 +18,7 @@ typedef struct {
     bool (*start)(Collectives *collectives, const Transfer *transfers, int count, Error *error);
     // Makes progress without blocking. Once `done`, later work on the backend sees what was received.
     bool (*poll)(Collectives *collectives, bool *done, Error *error);
-    // Abandons an exchange that is not done; the transport may still write to its buffers.
+    // Abandons an exchange that is not done.
     void (*destroy)(Collectives *collectives);
     // Optional. Sleeps until a poll may make progress, or for a few milliseconds.
     void (*wait)(Collectives *collectives);
@@ -27,12 +27,12 @@ typedef struct {
 // A transport puts this at the start of its own struct.
 struct Collectives {
     const CollectivesFunctions *functions;
-    const char *transport; // "mpi", "nccl" or "zmq"
     int rank;
     int size;
     bool advances_only_when_polled; // and may be polled from another thread, one at a time
     bool is_staged;                 // it reads and writes through the backend
     bool shares_stream;             // with the backend, whose later work waits for the exchange
+    bool cannot_cancel;             // an exchange that is abandoned may use its buffers for ever
 };
 
 static inline bool transfer_is_outgoing(const Transfer *transfer, int rank) {

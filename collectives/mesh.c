@@ -287,7 +287,7 @@ Collectives *mesh_create(MeshPort *port, MeshTeam *team, const atomic_bool *aban
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    *mesh = (Mesh){{&functions, "zmq", team->rank, team->size, .advances_only_when_polled = true},
+    *mesh = (Mesh){{&functions, team->rank, team->size, .advances_only_when_polled = true},
                    port->socket,
                    {{'m', 'e', 's', 'h'}, .rank = (uint32_t)team->rank},
                    calloc((size_t)team->size, sizeof(Neighbour)),

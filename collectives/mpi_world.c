@@ -162,7 +162,8 @@ Collectives *world_collectives_create(const World *world, Error *error) {
     }
     int provided = 0;
     MPI_Query_thread(&provided);
-    mpi->base = (Collectives){&functions, "mpi", world->rank, world->size,
-                              .advances_only_when_polled = provided >= MPI_THREAD_SERIALIZED};
+    mpi->base =
+        (Collectives){&functions, world->rank, world->size,
+                      .advances_only_when_polled = provided >= MPI_THREAD_SERIALIZED, .cannot_cancel = true};
     return &mpi->base;
 }

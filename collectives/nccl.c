@@ -178,7 +178,7 @@ static Collectives *nccl_create(Backend *backend, const NcclId *id, int rank, in
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    *nccl = (Nccl){.base = {&functions, "nccl", rank, size, .shares_stream = true},
+    *nccl = (Nccl){.base = {&functions, rank, size, .shares_stream = true},
                    .stream = backend->stream,
                    .device = backend->device_index,
                    .patience = timeout_or(exchange_seconds)};

@@ -12,6 +12,7 @@ typedef struct {
     const Transfer *wanted; // the exchange under way, on device buffers
     Transfer *staged;       // the same, on `host`
     int count;
+    bool is_under_way;
 } Staged;
 
 static bool reserve(Staged *staged, const Transfer *transfers, int count, Error *error) {
@@ -50,6 +51,7 @@ static bool staged_start(Collectives *collectives, const Transfer *transfers, in
             return false;
         offset += transfer->bytes;
     }
+    staged->is_under_way = true;
     return staged->transport->functions->start(staged->transport, staged->staged, count, error);
 }
 
@@ -58,6 +60,7 @@ static bool staged_poll(Collectives *collectives, bool *done, Error *error) {
     Backend *backend = staged->backend;
     if (!staged->transport->functions->poll(staged->transport, done, error))
         return false;
+    staged->is_under_way = !*done;
     for (int i = 0; *done && i < staged->count; i++) {
         const Transfer *transfer = &staged->wanted[i];
         const char *bytes = (char *)staged->host.address + staged->staged[i].offset;
@@ -72,7 +75,9 @@ static bool staged_poll(Collectives *collectives, bool *done, Error *error) {
 static void staged_destroy(Collectives *collectives) {
     Staged *staged = (Staged *)collectives;
     collectives_destroy(staged->transport);
-    free(staged->host.address);
+    // The copies that the transport may still use are left to it.
+    if (!staged->is_under_way || !staged->base.cannot_cancel)
+        free(staged->host.address);
     free(staged->staged);
     free(staged);
 }

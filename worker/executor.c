@@ -458,8 +458,7 @@ bool executor_join_take(Executor *executor, Collectives *collectives, Error *err
 }
 
 bool executor_leave_team(Executor *executor, bool is_broken) {
-    bool may_still_write =
-        is_broken && executor->collectives && strcmp(executor->collectives->transport, "mpi") == 0;
+    bool may_still_write = is_broken && executor->collectives && executor->collectives->cannot_cancel;
     executor->mpi_is_spent |= may_still_write;
     collectives_destroy(executor->collectives);
     if (executor->votes && !may_still_write)

@@ -9,6 +9,8 @@ if(NOT PLAIT_SERVICE)
   return()
 endif()
 
+plait_c_test(collectives_staged_abandoned test_staged.c plait_collectives)
+
 add_executable(mpi_collectives mpi_main.c)
 target_link_libraries(mpi_collectives PRIVATE collectives_suite plait_mpi)
 
