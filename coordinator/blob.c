@@ -31,14 +31,15 @@ bool spool_open(Spool *spool, const char *folder, Error *error) {
     if (folder && mkdir(folder, 0700) != 0 && errno != EEXIST)
         return FAIL_ERRNO(error, "cannot make the state folder %s", folder);
     const char *temporary = getenv("TMPDIR");
+    const char *role = folder ? "state folder" : "temporary folder (TMPDIR)";
     if (!folder)
         folder = temporary && *temporary ? temporary : "/tmp";
-    *spool = (Spool){strdup(folder)};
+    *spool = (Spool){strdup(folder), role};
     if (!spool->folder)
         return FAIL_NO_MEMORY(error);
     int file = open_spool_file(spool);
     if (file < 0)
-        return FAIL_ERRNO(error, "cannot write in the state folder %s", folder);
+        return FAIL_ERRNO(error, "cannot write in the %s %s", role, folder);
     close(file);
     return areas_open(&spool->areas, error);
 }
@@ -64,9 +65,8 @@ static bool map_file(Blob *blob, Error *error) {
     // Reserving more than there is would fill the disk for a moment before it fails.
     struct statvfs disk;
     if (statvfs(folder, &disk) == 0 && (uint64_t)blob->size / disk.f_frsize > disk.f_bavail)
-        return FAIL(error, ERROR_OUT_OF_MEMORY,
-                    "a tensor of %s does not fit in the state folder %s, which has %s free",
-                    bytes_text(blob->size).chars, folder,
+        return FAIL(error, ERROR_OUT_OF_MEMORY, "a tensor of %s does not fit in the %s %s, which has %s free",
+                    bytes_text(blob->size).chars, blob->spool->role, folder,
                     bytes_text((int64_t)(disk.f_bavail * disk.f_frsize)).chars);
     blob->file = open_spool_file(blob->spool);
     if (blob->file < 0)

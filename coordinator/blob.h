@@ -9,6 +9,7 @@
 
 typedef struct {
     char *folder;
+    const char *role; // what messages call the folder
     int64_t heap_bytes;
     Areas areas;
 } Spool;

@@ -91,6 +91,11 @@ def test_every_command_has_help_with_examples(shell):
         assert f"plait {command}" in shell.run(command, "-h").stdout.split("\nexamples:\n")[1]
 
 
+def test_a_temporary_folder_that_is_missing_is_named_as_such(shell):
+    error = shell.refuses("run", "zeros", "--shape", 2, "-o", "z.npy", env={"TMPDIR": "nowhere"})
+    assert "cannot write in the temporary folder (TMPDIR) nowhere" in error
+
+
 def test_version(shell):
     assert re.fullmatch(r"plait \d+\.\d+\.\d+\n", shell.run("--version").stdout)
 
