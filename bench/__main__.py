@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import signal
 import sys
 from pathlib import Path
 
@@ -91,6 +92,8 @@ def main() -> None:
     parser = _parser()
     arguments = parser.parse_args()
     if arguments.list:
+        # A reader that has seen enough ends it quietly. Not so in a run, which has processes to stop.
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
         _print_cases()
         return
     try:

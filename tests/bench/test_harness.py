@@ -3,6 +3,9 @@
 import importlib.metadata
 import itertools
 import json
+import os
+import subprocess
+import sys
 from dataclasses import replace
 from pathlib import Path
 
@@ -132,6 +135,16 @@ def test_names_pick_cases_and_groups():
     assert picked == ["matmul-f64", "rms_norm", "layer_norm", "softmax", "gelu", "silu"]
     with pytest.raises(BenchError, match="did you mean headline"):
         select(["headlines"])
+
+
+def test_the_list_ends_quietly_when_its_reader_has_gone():
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "bench", "--list"]
+    environment = {**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)}
+    with open(writer, "wb") as pipe:
+        ended = subprocess.run(command, stdout=pipe, stderr=subprocess.PIPE, env=environment, text=True)
+    assert ended.stderr == ""
 
 
 def test_a_missing_peer_is_an_error(monkeypatch):
