@@ -1,6 +1,7 @@
 """The package's generated code, its examples and its manual."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,6 +32,18 @@ def test_the_generated_module_matches_the_proto_file(tmp_path):
 
 def test_the_package_has_the_programs_version():
     assert plait.__version__ in subprocess.check_output(["plait", "--version"], text=True).split()
+
+
+def test_local_says_that_only_the_client_was_installed(tmp_path):
+    shutil.copytree(ROOT / "client/python/plait", tmp_path / "plait")
+    record = tmp_path / "plait-0.1.0.dist-info" / "RECORD"
+    record.parent.mkdir()
+    record.write_text("plait/__init__.py,,\n")
+    command = [sys.executable, "-c", "import plait; plait.local()"]
+    environment = {**os.environ, "PYTHONPATH": str(tmp_path), "PATH": str(record.parent)}
+    printed = subprocess.run(command, env=environment, capture_output=True, text=True).stderr
+    assert "Only the client was installed" in printed
+    assert "PLAIT_WHEEL=full" in printed
 
 
 def run_example(name, *arguments, path):

@@ -38,18 +38,22 @@ def _find_program() -> str:
     """The one that was installed with this package comes first, and needs no activated environment."""
     from importlib import metadata  # slow to import, and only needed here
 
-    for package in metadata.distributions(name="plait", path=[str(Path(__file__).parents[1])]):
+    packages = list(metadata.distributions(name="plait", path=[str(Path(__file__).parents[1])]))
+    for package in packages:
         for file in package.files or ():
             if file.match("bin/plait") and os.access(file.locate(), os.X_OK):
                 return os.path.normpath(file.locate())
     if program := shutil.which("plait"):
         return program
-    raise Error(
-        "not_found",
-        "the `plait` executable is neither in this package nor on PATH. pip builds it only where it finds a "
-        "C compiler and the libraries that docs/deploying.md lists; with PLAIT_WHEEL=full it says what is "
-        "missing. In a checkout, run `make` and add build/bin to PATH",
-    )
+    if packages:
+        advice = (
+            "Only the client was installed, which is what pip does when it cannot build the executable. That "
+            "takes a C compiler and the libraries that docs/deploying.md lists. Install again with "
+            "PLAIT_WHEEL=full to see what is missing, or use plait.connect, which needs no executable"
+        )
+    else:
+        advice = "In a checkout, run `make` and add build/bin to PATH"
+    raise Error("not_found", f"plait.local needs the `plait` executable, which is not on PATH. {advice}")
 
 
 class _Server:
