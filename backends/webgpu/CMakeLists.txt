@@ -29,3 +29,10 @@ set_target_properties(plait_webgpu PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PLAIT_M
 file(REAL_PATH ${PLAIT_WGPU_LIBRARY} wgpu_file)
 get_filename_component(wgpu_name ${PLAIT_WGPU_LIBRARY} NAME)
 install(FILES ${wgpu_file} DESTINATION lib/plait RENAME ${wgpu_name} COMPONENT program)
+
+get_filename_component(wgpu_licences ${PLAIT_WGPU_LIBRARY}/../../share/licenses/wgpu-native ABSOLUTE)
+install(DIRECTORY ${wgpu_licences} DESTINATION lib/plait/licenses COMPONENT program OPTIONAL)
+if(NOT EXISTS ${wgpu_licences})
+  message(WARNING "wgpu-native would be installed without its licences: run deploy/fetch-wgpu, or put them in "
+    ${wgpu_licences})
+endif()

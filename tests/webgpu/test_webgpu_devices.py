@@ -1,9 +1,11 @@
-"""Naming, listing and choosing adapters."""
+"""Naming, listing and choosing adapters, and installing the library behind them."""
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -66,3 +68,11 @@ if sys.platform != "darwin":
         monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
         assert "no Metal or Vulkan adapter" in refusal("webgpu")
         assert "no webgpu: " in devices()
+
+
+def test_wgpu_is_installed_with_its_licences(tmp_path):
+    build = Path(shutil.which("plait")).parents[1]
+    subprocess.run(["cmake", "--install", build / "backends/webgpu", "--prefix", tmp_path], check=True)
+    assert list(tmp_path.glob("lib/plait/libwgpu_native.*"))
+    licences = {file.name for file in tmp_path.glob("lib/plait/licenses/wgpu-native/*")}
+    assert licences >= {"LICENSE.APACHE", "LICENSE.MIT", "THIRDPARTY.yml"}
