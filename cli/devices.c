@@ -4,6 +4,7 @@
 
 #include "backends/devices.h"
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/listing.h"
 
 typedef struct {

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/listing.h"
 #include "proto/types.h"
 

@@ -8,7 +8,7 @@
 #include "cli/coding.h"
 #include "cli/command.h"
 #include "cli/json_file.h"
-#include "cli/listing.h"
+#include "cli/json_output.h"
 #include "cli/quantizer.h"
 #include "cli/stop.h"
 #include "core/clock.h"

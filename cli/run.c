@@ -4,7 +4,7 @@
 
 #include "cli/destinations.h"
 #include "cli/errand.h"
-#include "cli/listing.h"
+#include "cli/json_output.h"
 #include "cli/op_line.h"
 #include "cli/progress.h"
 #include "files/output.h"

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "cli/command.h"
+#include "cli/json_output.h"
 #include "cli/listing.h"
 #include "cli/stop.h"
 #include "core/clock.h"

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli/errand.h"
+#include "cli/json_output.h"
 #include "cli/listing.h"
 #include "cli/tune_cache.h"
 #include "cli/tune_choice.h"

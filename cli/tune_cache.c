@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <xxhash.h>
 
+#include "cli/json_output.h"
 #include "core/log.h"
-#include "files/output.h"
 
 enum {
     CACHE_VERSION = 1
@@ -65,20 +65,6 @@ bool tune_cache_read(const TuneKey *key, Figures figures[CANDIDATE_COUNT]) {
     }
     json_decref(file);
     return is_sound;
-}
-
-bool json_write_file(const json_t *json, const char *path, Error *error) {
-    char *text = json ? json_dumps(json, JSON_INDENT(2)) : NULL;
-    if (!text)
-        return FAIL_NO_MEMORY(error);
-    size_t size = strlen(text) + 1;
-    text[size - 1] = '\n';
-    Output output;
-    bool is_written = output_open(&output, path, error) && output_write(&output, 0, text, size, error) &&
-                      output_commit(&output, error);
-    output_close(&output);
-    free(text);
-    return is_written || FAIL_IN(error, "%s", path);
 }
 
 // Writing the file tells why, if this fails.

@@ -24,6 +24,3 @@ TuneKey tune_cache_key(const TuneCache *cache, const Array *weights);
 
 bool tune_cache_read(const TuneKey *key, Figures figures[CANDIDATE_COUNT]);
 void tune_cache_write(TuneCache *cache, const TuneKey *key, const Figures figures[CANDIDATE_COUNT]);
-
-// Writes JSON to a file that appears whole or not at all.
-MUST_CHECK bool json_write_file(const json_t *json, const char *path, Error *error);
