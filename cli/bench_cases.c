@@ -158,9 +158,8 @@ static ShortText setting_value_text(const Setting *setting) {
 }
 
 static void append(ShortText *text, const char *separator, const char *word) {
-    size_t used = strlen(text->chars);
     if (*word)
-        snprintf(text->chars + used, sizeof text->chars - used, "%s%.64s", used ? separator : "", word);
+        text_append(text, "%s%s", *text->chars ? separator : "", word);
 }
 
 ShortText bench_case_text(const BenchCase *item) {

@@ -51,11 +51,8 @@ static bool read_scheme(const char *name, Coding *coding, Error *error) {
         return true;
     }
     ShortText known = {""};
-    for (int scheme = SCHEME_NONE + 1; scheme < SCHEME_COUNT; scheme++) {
-        size_t used = strlen(known.chars);
-        snprintf(known.chars + used, sizeof known.chars - used, "%s%s", used ? ", " : "",
-                 scheme_names[scheme]);
-    }
+    for (int scheme = SCHEME_NONE + 1; scheme < SCHEME_COUNT; scheme++)
+        text_append(&known, "%s%s", *known.chars ? ", " : "", scheme_names[scheme]);
     return FAIL(error, ERROR_INVALID, "the scheme must be one of %s, not '%s'", known.chars, name);
 }
 

@@ -158,11 +158,10 @@ static void append_way(ShortText *way, const JsonPlace *place) {
     if (!place->parent)
         return;
     append_way(way, place->parent);
-    size_t used = strlen(way->chars);
     if (place->key)
-        snprintf(way->chars + used, sizeof way->chars - used, "%s%s", used ? "." : "", place->key);
+        text_append(way, "%s%s", *way->chars ? "." : "", place->key);
     else
-        snprintf(way->chars + used, sizeof way->chars - used, "[%zu]", place->index);
+        text_append(way, "[%zu]", place->index);
 }
 
 void json_file_blame(const JsonFile *file, const JsonPlace *place, Error *error) {

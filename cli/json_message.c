@@ -1,7 +1,6 @@
 #include "cli/json_message.h"
 
 #include <ctype.h>
-#include <stdio.h>
 #include <string.h>
 
 #include "cli/fields.h"
@@ -52,8 +51,7 @@ static const ProtobufCFieldDescriptor *find_field(const ProtobufCMessageDescript
         if (strcmp(key, field->name) == 0 || is_camel_case_of(key, field->name))
             return field;
         spelling_consider(&spelling, field->name);
-        size_t used = strlen(known.chars);
-        snprintf(known.chars + used, sizeof known.chars - used, "%s %s", i ? "," : "", field->name);
+        text_append(&known, "%s %s", i ? "," : "", field->name);
     }
     error_set(error, ERROR_INVALID, "unknown field of %s%s", descriptor->short_name,
               spelling.best ? spelling_hint(&spelling, "").chars : known.chars);

@@ -3,7 +3,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -87,9 +86,8 @@ static bool read_enum(const json_t *value, const ProtobufCFieldDescriptor *field
             *target = choice->value;
             return true;
         }
-        size_t used = strlen(expected.chars);
         if (choice->value != 0)
-            snprintf(expected.chars + used, sizeof expected.chars - used, " %s", choice->name);
+            text_append(&expected, " %s", choice->name);
     }
     return json_refuse(value, expected.chars, error);
 }

@@ -40,11 +40,10 @@ static ShortText value_name(const AttributeSpec *spec) {
     static const char *const names[] = {
         [ATTRIBUTE_INTEGER] = "N", [ATTRIBUTE_NUMBER] = "X",    [ATTRIBUTE_FLAG] = "",
         [ATTRIBUTE_CHOICE] = "",   [ATTRIBUTE_DTYPE] = "DTYPE", [ATTRIBUTE_INTEGERS] = "N,N,..."};
-    ShortText text;
-    int used = snprintf(text.chars, sizeof text.chars, "%s", spec->takes_count ? "N|" : names[spec->type]);
-    for (int i = 0; spec->type == ATTRIBUTE_CHOICE && spec->choices[i] && used < (int)sizeof text.chars; i++)
-        used += snprintf(text.chars + used, sizeof text.chars - (size_t)used, "%s%s", i ? "|" : "",
-                         spec->choices[i]);
+    ShortText text = {""};
+    text_append(&text, "%s", spec->takes_count ? "N|" : names[spec->type]);
+    for (int i = 0; spec->type == ATTRIBUTE_CHOICE && spec->choices[i]; i++)
+        text_append(&text, "%s%s", i ? "|" : "", spec->choices[i]);
     return text;
 }
 
@@ -111,14 +110,11 @@ bool op_line_add_options(Arguments *arguments, const char *operand, Error *error
 }
 
 static ShortText usage_text(const Op *op) {
-    ShortText text;
-    int used = snprintf(text.chars, sizeof text.chars, "%s", op->name);
-    for (int i = 0; i < count_inputs(op) && used < (int)sizeof text.chars; i++) {
-        bool is_optional = i >= op->required_inputs;
-        used +=
-            snprintf(text.chars + used, sizeof text.chars - (size_t)used, " %s%s%s%s", is_optional ? "[" : "",
-                     op->inputs[i], op->variadic ? "..." : "", is_optional ? "]" : "");
-    }
+    ShortText text = {""};
+    text_append(&text, "%s", op->name);
+    for (int i = 0; i < count_inputs(op); i++)
+        text_append(&text, i < op->required_inputs ? " %s%s" : " [%s%s]", op->inputs[i],
+                    op->variadic ? "..." : "");
     return text;
 }
 

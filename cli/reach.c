@@ -6,8 +6,6 @@
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <poll.h>
-#include <stdio.h>
-#include <string.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -90,8 +88,7 @@ static int probe(const HostAddresses *candidates, int port) {
 static void append_address(ShortText *text, const char *before, uint32_t address) {
     char numbers[INET_ADDRSTRLEN] = "";
     inet_ntop(AF_INET, &address, numbers, sizeof numbers);
-    size_t used = strlen(text->chars);
-    snprintf(text->chars + used, sizeof text->chars - used, "%s%s", before, numbers);
+    text_append(text, "%s%s", before, numbers);
 }
 
 bool reach_choose(const HostAddresses *offer, int port, ShortText *address, Error *error) {
@@ -117,7 +114,6 @@ bool reach_choose(const HostAddresses *offer, int port, ShortText *address, Erro
     }
     *address = (ShortText){""};
     append_address(address, "tcp://", chosen);
-    size_t used = strlen(address->chars);
-    snprintf(address->chars + used, sizeof address->chars - used, ":%d", port);
+    text_append(address, ":%d", port);
     return true;
 }

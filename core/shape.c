@@ -17,21 +17,11 @@ void shape_append(Shape *shape, int64_t size) {
     shape->dims[shape->rank++] = size;
 }
 
-static void append_number(ShortText *text, const char *before, int64_t number) {
-    size_t used = strlen(text->chars);
-    snprintf(text->chars + used, sizeof text->chars - used, "%s%" PRId64, before, number);
-}
-
-static void append_bracket(ShortText *text) {
-    size_t used = strlen(text->chars);
-    snprintf(text->chars + used, sizeof text->chars - used, "]");
-}
-
 ShortText shape_text(const Shape *shape) {
     ShortText text = {"["};
     for (int axis = 0; axis < shape->rank; axis++)
-        append_number(&text, axis ? ", " : "", shape->dims[axis]);
-    append_bracket(&text);
+        text_append(&text, "%s%" PRId64, axis ? ", " : "", shape->dims[axis]);
+    text_append(&text, "]");
     return text;
 }
 
@@ -120,11 +110,9 @@ bool box_contains(const Box *outer, const Box *inner) {
 
 ShortText box_text(const Box *box) {
     ShortText text = {"["};
-    for (int axis = 0; axis < box->shape.rank; axis++) {
-        append_number(&text, axis ? ", " : "", box->start[axis]);
-        append_number(&text, ":", box_stop(box, axis));
-    }
-    append_bracket(&text);
+    for (int axis = 0; axis < box->shape.rank; axis++)
+        text_append(&text, "%s%" PRId64 ":%" PRId64, axis ? ", " : "", box->start[axis], box_stop(box, axis));
+    text_append(&text, "]");
     return text;
 }
 

@@ -1,9 +1,18 @@
 #include "core/text.h"
 
 #include <ctype.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+void text_append(ShortText *text, const char *format, ...) {
+    size_t used = strlen(text->chars);
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text->chars + used, sizeof text->chars - used, format, arguments);
+    va_end(arguments);
+}
 
 // The length of the well-formed, printable character at `bytes`, or 0.
 static int character_length(const unsigned char *bytes) {

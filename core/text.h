@@ -5,10 +5,15 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "core/error.h"
+
 // Short text returned by value, so that it can be formatted in place: printf("%s", bytes_text(n).chars).
 typedef struct {
     char chars[224];
 } ShortText;
+
+// What does not fit is left out.
+void text_append(ShortText *text, const char *format, ...) PRINTF_LIKE(2);
 
 // Whether the text is valid UTF-8 without control characters.
 bool text_is_clean(const char *text);

@@ -1,12 +1,10 @@
 #include "ops/attribute.h"
 
 #include <math.h>
-#include <stdio.h>
 #include <string.h>
 
 static void append_word(ShortText *list, const char *word) {
-    size_t used = strlen(list->chars);
-    snprintf(list->chars + used, sizeof list->chars - used, "%s%s", used ? ", " : "", word);
+    text_append(list, "%s%s", *list->chars ? ", " : "", word);
 }
 
 static bool read_choice(const AttributeSpec *spec, const Setting *setting, Attribute *attribute,
