@@ -9,13 +9,6 @@
 #include "cli/spelling.h"
 #include "ops/table.h"
 
-static int count_inputs(const Op *op) {
-    int count = 0;
-    while (count < OP_MAX_NAMED_INPUTS && op->inputs[count])
-        count++;
-    return count;
-}
-
 static int count_attributes(const Op *op) {
     int count = 0;
     while (count < OP_MAX_ATTRIBUTES && op->attributes[count].name)
@@ -97,7 +90,7 @@ bool op_line_add_options(Arguments *arguments, const char *operand, Error *error
     if (!table)
         return FAIL_NO_MEMORY(error);
     int count = 0;
-    for (int i = 0; i < count_inputs(op); i++) {
+    for (int i = 0; i < op_named_inputs(op); i++) {
         if (input_has_option(op, i))
             table[count++] = (Option){op->inputs[i], OPTION_TEXT, "TENSOR", "gives that input by name"};
     }
@@ -112,7 +105,7 @@ bool op_line_add_options(Arguments *arguments, const char *operand, Error *error
 static ShortText usage_text(const Op *op) {
     ShortText text = {""};
     text_append(&text, "%s", op->name);
-    for (int i = 0; i < count_inputs(op); i++)
+    for (int i = 0; i < op_named_inputs(op); i++)
         text_append(&text, i < op->required_inputs ? " %s%s" : " [%s%s]", op->inputs[i],
                     op->variadic ? "..." : "");
     return text;
@@ -183,7 +176,7 @@ static bool read_settings(OpLine *line, const Arguments *arguments, Arena *arena
 static bool read_operands(OpLine *line, const Arguments *arguments, Arena *arena, Error *error) {
     const Op *op = line->op;
     int inputs =
-        op->variadic && arguments->operands.count > 1 ? arguments->operands.count - 1 : count_inputs(op);
+        op->variadic && arguments->operands.count > 1 ? arguments->operands.count - 1 : op_named_inputs(op);
     line->operands = ARENA_NEW(arena, const char *, inputs);
     if (!line->operands)
         return FAIL_NO_MEMORY(error);

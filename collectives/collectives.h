@@ -35,11 +35,6 @@ struct Collectives {
     bool cannot_cancel;             // an exchange that is abandoned may use its buffers for ever
 };
 
-static inline bool transfer_is_outgoing(const Transfer *transfer, int rank) {
-    return transfer->kind == TRANSFER_SEND ||
-           (transfer->kind == TRANSFER_BROADCAST && transfer->peer == rank);
-}
-
 // Runs an exchange to its end, or until another thread sets `abandon`. After a failure the communicator is
 // only good for destroying.
 MUST_CHECK bool collectives_exchange(Collectives *collectives, const Transfer *transfers, int count,

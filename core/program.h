@@ -95,6 +95,11 @@ static inline int64_t *program_variable(const Program *program, const Variable *
                                            : &layout->strides[variable->index];
 }
 
+static inline bool transfer_is_outgoing(const Transfer *transfer, int rank) {
+    return transfer->kind == TRANSFER_SEND ||
+           (transfer->kind == TRANSFER_BROADCAST && transfer->peer == rank);
+}
+
 static inline int64_t shipment_bytes(const Shipment *shipment) {
     return box_count(&shipment->box) * dtype_size(shipment->dtype);
 }

@@ -17,17 +17,10 @@ int graph_add_input(Graph *graph, const char *name, const TensorType *type, bool
     return index;
 }
 
-static int named_inputs(const Op *op) {
-    int count = 0;
-    while (count < OP_MAX_NAMED_INPUTS && op->inputs[count])
-        count++;
-    return count;
-}
-
 static bool connect_inputs(Graph *graph, Node *node, const int *inputs, int count, Error *error) {
     const Op *op = node->op;
-    if (!op->variadic && count > named_inputs(op))
-        return FAIL(error, ERROR_INVALID, "it takes at most %d inputs, not %d", named_inputs(op), count);
+    if (!op->variadic && count > op_named_inputs(op))
+        return FAIL(error, ERROR_INVALID, "it takes at most %d inputs, not %d", op_named_inputs(op), count);
     int ports = (int)max_i64(count, OP_MAX_NAMED_INPUTS);
     node->inputs = ARENA_NEW(&graph->arena, Port, ports);
     node->input_count = count;

@@ -4,6 +4,13 @@
 
 #include "core/numbers.h"
 
+int op_named_inputs(const Op *op) {
+    int count = 0;
+    while (count < OP_MAX_NAMED_INPUTS && op->inputs[count])
+        count++;
+    return count;
+}
+
 int port_axis_of(const Port *port, int label) {
     for (int axis = 0; axis < port->type.shape.rank; axis++) {
         if (port->axes[axis].divisor > 0 && port->axes[axis].label == label)

@@ -119,6 +119,9 @@ struct Op {
     Splice (*splice)(const Node *node);
 };
 
+// How many of its `inputs` have a name.
+int op_named_inputs(const Op *op);
+
 static inline bool port_is_present(const Port *port) {
     return port->type.dtype != DTYPE_NONE;
 }
