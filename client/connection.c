@@ -67,7 +67,8 @@ static void blame_host_name(const char *address, Error *error) {
                   gai_strerror(fault));
 }
 
-void connection_break(Connection *connection, const Error *reason) {
+// Keeps the first reason.
+static void connection_break(Connection *connection, const Error *reason) {
     if (connection->failure.code == ERROR_NONE)
         connection->failure = *reason;
 }

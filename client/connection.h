@@ -50,9 +50,6 @@ void connection_renew(Connection *connection);
 // Where tensor `index` of that many bytes has its place; NULL if it has none, or the memory is out of reach.
 char *connection_find_place(Connection *connection, const Plait__Places *places, int index, int64_t bytes);
 
-// Keeps the first reason.
-void connection_break(Connection *connection, const Error *reason);
-
 // Never waits. `payload` may be NULL, and is left empty. A failure breaks the connection.
 void connection_send(Connection *connection, uint64_t id, Plait__Request *request, zmq_msg_t *payload);
 

@@ -30,7 +30,7 @@ static bool listen_on(MeshPort *port, const char *host, int number, Error *error
 
 bool mesh_port_open(MeshPort *port, void *context, const char *host, int number, bool is_encrypted,
                     Error *error) {
-    *port = (MeshPort){context, wire_socket(context, ZMQ_ROUTER, error), .is_encrypted = is_encrypted};
+    *port = (MeshPort){context, wire_socket(context, ZMQ_ROUTER, error)};
     if (port->socket &&
         (!is_encrypted || (key_generate(&port->key, error) && key_apply(&port->key, port->socket, error))) &&
         listen_on(port, host, number, error))

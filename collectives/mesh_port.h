@@ -8,7 +8,6 @@ typedef struct {
     void *context;
     void *socket;
     int number;
-    bool is_encrypted;
     Key key; // made anew for each port
 } MeshPort;
 

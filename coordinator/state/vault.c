@@ -27,10 +27,10 @@ static const double lock_patience_seconds = 2;
 typedef struct {
     FileId id;
     char key[];
-} TensorFile;
+} SavedFile;
 
-static TensorFile *tensor_file_create(const char *key, FileId id) {
-    TensorFile *file = key ? malloc(sizeof *file + strlen(key) + 1) : NULL;
+static SavedFile *saved_file_create(const char *key, FileId id) {
+    SavedFile *file = key ? malloc(sizeof *file + strlen(key) + 1) : NULL;
     if (file) {
         file->id = id;
         memcpy(file->key, key, strlen(key) + 1);
@@ -40,7 +40,7 @@ static TensorFile *tensor_file_create(const char *key, FileId id) {
 
 static void release_files(Table *files) {
     size_t cursor = 0;
-    for (TensorFile *file; (file = table_next(files, &cursor));)
+    for (SavedFile *file; (file = table_next(files, &cursor));)
         free(file);
     table_release(files);
 }
@@ -52,8 +52,8 @@ static bool index_files(Vault *vault, const Catalog *catalog, Error *error) {
     size_t cursor = 0;
     for (const CatalogEntry *entry; is_indexed && (entry = table_next(&catalog->entries, &cursor));) {
         const Plait__SavedTensor *saved = entry->saved;
-        TensorFile *file = tensor_file_create(catalog_key(&arena, saved->space, saved->tensor->name),
-                                              (FileId){saved->tensor->id, saved->generation});
+        SavedFile *file = saved_file_create(catalog_key(&arena, saved->space, saved->tensor->name),
+                                            (FileId){saved->tensor->id, saved->generation});
         is_indexed = file && table_put(&files, file->key, strlen(file->key), file);
         if (!is_indexed)
             free(file);
@@ -77,7 +77,7 @@ static void sweep(const Vault *vault, bool sets_aside) {
     Table known = {0};
     bool is_complete = true;
     size_t cursor = 0;
-    for (TensorFile *file; is_complete && (file = table_next(&vault->files, &cursor));)
+    for (SavedFile *file; is_complete && (file = table_next(&vault->files, &cursor));)
         is_complete = table_put(&known, &file->id, sizeof file->id, file);
     DIR *listing = is_complete ? opendir(vault->folder.path) : NULL;
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
@@ -196,13 +196,13 @@ void vault_close(Vault *vault) {
     free(vault->folder.path);
 }
 
-static TensorFile *find_file(const Vault *vault, Arena *arena, const char *space, const char *name) {
+static SavedFile *find_file(const Vault *vault, Arena *arena, const char *space, const char *name) {
     const char *key = catalog_key(arena, space, name);
     return key ? table_get(&vault->files, key, strlen(key)) : NULL;
 }
 
 static void drop_file(Vault *vault, const char *key) {
-    TensorFile *file = key ? table_remove(&vault->files, key, strlen(key)) : NULL;
+    SavedFile *file = key ? table_remove(&vault->files, key, strlen(key)) : NULL;
     if (file)
         unlinkat(vault->folder.descriptor, file_name(file->id).chars, 0);
     free(file);
@@ -212,7 +212,7 @@ static bool add_edits(Vault *vault, RecordWriter *writer, Plait__Record *record,
                       const Contents *const *contents, Error *error) {
     for (size_t i = 0; i < record->n_edits; i++) {
         Plait__SavedEdit *edit = record->edits[i];
-        const TensorFile *file = find_file(vault, &writer->arena, edit->name->space, edit->name->name);
+        const SavedFile *file = find_file(vault, &writer->arena, edit->name->space, edit->name->name);
         if (contents[i] && file && file->id.id == edit->id &&
             !record_add_bytes(writer, file->id, contents[i], edit->bytes, error))
             return false;
@@ -223,12 +223,12 @@ static bool add_edits(Vault *vault, RecordWriter *writer, Plait__Record *record,
 
 // Makes their entries in `files` too, so that nothing can fail once the record is written.
 static bool add_tensors(Vault *vault, RecordWriter *writer, Plait__Record *record,
-                        const Contents *const *contents, TensorFile **files, Error *error) {
+                        const Contents *const *contents, SavedFile **files, Error *error) {
     for (size_t i = 0; i < record->n_tensors; i++) {
         Plait__SavedTensor *saved = record->tensors[i];
         saved->generation = vault->journal.generation;
         FileId id = {saved->tensor->id, saved->generation};
-        files[i] = tensor_file_create(catalog_key(&writer->arena, saved->space, saved->tensor->name), id);
+        files[i] = saved_file_create(catalog_key(&writer->arena, saved->space, saved->tensor->name), id);
         if (!files[i])
             return FAIL_NO_MEMORY(error);
         if (contents[i] && !record_add_bytes(writer, id, contents[i], saved->bytes, error))
@@ -247,7 +247,7 @@ static bool write_record(Vault *vault, RecordWriter *writer, const Plait__Record
 
 bool vault_save(Vault *vault, Plait__Record *record, const Contents *const *contents, Error *error) {
     RecordWriter writer = {&vault->journal};
-    TensorFile **files = ARENA_NEW(&writer.arena, TensorFile *, record->n_tensors);
+    SavedFile **files = ARENA_NEW(&writer.arena, SavedFile *, record->n_tensors);
     bool is_saved = (files || FAIL_NO_MEMORY(error)) && add_edits(vault, &writer, record, contents, error) &&
                     add_tensors(vault, &writer, record, contents + record->n_edits, files, error) &&
                     write_record(vault, &writer, record, error);

@@ -260,7 +260,7 @@ typedef struct {
     int64_t window;
     const double *scale;
     double softcap;
-    const char *split;  // "batch", "heads", "queries" or "keys" forces that sharding
+    const char *split;  // "batch", "heads", "queries", "keys" or "ring" forces that sharding
     plait_tensor **lse; // where to put the log-sum-exp, if it is wanted
     uint64_t reserved[9];
 } plait_attention_options;

@@ -27,10 +27,6 @@ def invalid(message: str) -> Error:
     return Error("invalid", message)
 
 
-def unsupported(feature: str) -> Error:
-    return Error("unsupported", f"this version of plait does not support {feature}")
-
-
 def from_wire(error: pb.Error) -> Error:
     return Error(_CODES.get(error.code, "internal"), error.message)
 
