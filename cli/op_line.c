@@ -9,13 +9,6 @@
 #include "cli/spelling.h"
 #include "ops/table.h"
 
-static int count_inputs(const Op *op) {
-    int count = 0;
-    while (count < OP_MAX_NAMED_INPUTS && op->inputs[count])
-        count++;
-    return count;
-}
-
 static int count_attributes(const Op *op) {
     int count = 0;
     while (count < OP_MAX_ATTRIBUTES && op->attributes[count].name)
@@ -40,11 +33,10 @@ static ShortText value_name(const AttributeSpec *spec) {
     static const char *const names[] = {
         [ATTRIBUTE_INTEGER] = "N", [ATTRIBUTE_NUMBER] = "X",    [ATTRIBUTE_FLAG] = "",
         [ATTRIBUTE_CHOICE] = "",   [ATTRIBUTE_DTYPE] = "DTYPE", [ATTRIBUTE_INTEGERS] = "N,N,..."};
-    ShortText text;
-    int used = snprintf(text.chars, sizeof text.chars, "%s", spec->takes_count ? "N|" : names[spec->type]);
-    for (int i = 0; spec->type == ATTRIBUTE_CHOICE && spec->choices[i] && used < (int)sizeof text.chars; i++)
-        used += snprintf(text.chars + used, sizeof text.chars - (size_t)used, "%s%s", i ? "|" : "",
-                         spec->choices[i]);
+    ShortText text = {""};
+    text_append(&text, "%s", spec->takes_count ? "N|" : names[spec->type]);
+    for (int i = 0; spec->type == ATTRIBUTE_CHOICE && spec->choices[i]; i++)
+        text_append(&text, "%s%s", i ? "|" : "", spec->choices[i]);
     return text;
 }
 
@@ -98,7 +90,7 @@ bool op_line_add_options(Arguments *arguments, const char *operand, Error *error
     if (!table)
         return FAIL_NO_MEMORY(error);
     int count = 0;
-    for (int i = 0; i < count_inputs(op); i++) {
+    for (int i = 0; i < op_named_inputs(op); i++) {
         if (input_has_option(op, i))
             table[count++] = (Option){op->inputs[i], OPTION_TEXT, "TENSOR", "gives that input by name"};
     }
@@ -111,14 +103,11 @@ bool op_line_add_options(Arguments *arguments, const char *operand, Error *error
 }
 
 static ShortText usage_text(const Op *op) {
-    ShortText text;
-    int used = snprintf(text.chars, sizeof text.chars, "%s", op->name);
-    for (int i = 0; i < count_inputs(op) && used < (int)sizeof text.chars; i++) {
-        bool is_optional = i >= op->required_inputs;
-        used +=
-            snprintf(text.chars + used, sizeof text.chars - (size_t)used, " %s%s%s%s", is_optional ? "[" : "",
-                     op->inputs[i], op->variadic ? "..." : "", is_optional ? "]" : "");
-    }
+    ShortText text = {""};
+    text_append(&text, "%s", op->name);
+    for (int i = 0; i < op_named_inputs(op); i++)
+        text_append(&text, i < op->required_inputs ? " %s%s" : " [%s%s]", op->inputs[i],
+                    op->variadic ? "..." : "");
     return text;
 }
 
@@ -187,7 +176,7 @@ static bool read_settings(OpLine *line, const Arguments *arguments, Arena *arena
 static bool read_operands(OpLine *line, const Arguments *arguments, Arena *arena, Error *error) {
     const Op *op = line->op;
     int inputs =
-        op->variadic && arguments->operands.count > 1 ? arguments->operands.count - 1 : count_inputs(op);
+        op->variadic && arguments->operands.count > 1 ? arguments->operands.count - 1 : op_named_inputs(op);
     line->operands = ARENA_NEW(arena, const char *, inputs);
     if (!line->operands)
         return FAIL_NO_MEMORY(error);
@@ -234,8 +223,9 @@ static void print_example(const Command *command, const Op *op) {
     }
     for (int i = 0; i < count_attributes(op); i++) {
         const AttributeSpec *spec = &op->attributes[i];
-        if (spec->required && values[spec->type])
-            printf(" --%s %s", option_name(spec->name).chars, values[spec->type]);
+        const char *value = spec->type == ATTRIBUTE_CHOICE ? spec->choices[0] : values[spec->type];
+        if (spec->required)
+            printf(" --%s %s", option_name(spec->name).chars, value);
     }
     puts(op->splice ? " --connect tcp://host:7440" : " -o out.npz");
 }
