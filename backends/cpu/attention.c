@@ -104,7 +104,7 @@ bool launch_attention(Launch *launch, Error *error) {
     double row_cycles = elements / (double)(2 * all.kernels->lanes);
 
     Work work = {run_rows, &all};
-    if (rows <= ROW_METHOD_ROWS) {
+    if (rows <= ROW_METHOD_ROWS && rows_are_few(all.kernels, rows)) {
         all.grid = grid_of(dims, rows, 1);
     } else {
         work.run = run_panels;

@@ -8,7 +8,7 @@
 #include "backends/cpu/launch.h"
 
 enum {
-    ROW_METHOD_ROWS = 8,   // at a time, at most
+    ROW_METHOD_ROWS = 32,  // at a time, at most
     ROW_METHOD_KEYS = 512, // in a block
     PANEL_METHOD_KEYS = 96,
     MOST_PANELS = 16,
@@ -37,6 +37,7 @@ typedef struct {
     AttentionScratch by_panels;
     int64_t rows_offset; // in scratch: a panel on its way to or from being transposed
     int64_t state_offset;
+    int64_t workspace_offset; // of the rows' first product
 } Attention;
 
 // Some rows of one key head.

@@ -107,6 +107,12 @@ static Matrix load_rows(const Queries *queries, int operand, KeyRange keys, int6
     return copy;
 }
 
+static Upcoming upcoming_keys(const Queries *queries, int operand, int64_t start) {
+    const Attention *all = queries->all;
+    int64_t count = min_i64(all->keys - start, PANEL_METHOD_KEYS);
+    return upcoming_block(queries_keys(queries, operand, start), count, all->views[operand].dims[3]);
+}
+
 static void attend_to_block(const Panel *panel, KeyBlock *block) {
     const Queries *queries = &panel->queries;
     const Attention *all = queries->all;
@@ -120,7 +126,11 @@ static void attend_to_block(const Panel *panel, KeyBlock *block) {
     Matrix mask_rows = reals_matrix(kernels, queries->scratch + all->rows_offset, count);
     if (has_mask && !queries_load_mask(queries, keys, &mask_rows))
         return;
+    Upcoming next_k = {0};
+    Upcoming next_v = {0};
     if (!block->is_loaded) {
+        next_k = upcoming_keys(queries, ATTENTION_K, block->range.stop);
+        next_v = upcoming_keys(queries, ATTENTION_V, block->range.stop);
         block->k = load_rows(queries, ATTENTION_K, block->range, all->by_panels.keys);
         block->v = load_rows(queries, ATTENTION_V, block->range, all->by_panels.values);
         block->is_loaded = true;
@@ -129,7 +139,8 @@ static void attend_to_block(const Panel *panel, KeyBlock *block) {
     Matrix k = matrix_from(block->k, keys.start - block->range.start, 0);
     Matrix scores = reals_matrix(kernels, queries->scratch + all->by_panels.scores, panel->width);
     kernels->multiply(&(Product){count, panel->width, all->features, k, panel->q, .out = scores.address,
-                                 .out_stride = panel->width, .alpha = all->given->scale});
+                                 .out_stride = panel->width, .alpha = all->given->scale,
+                                 .upcoming = {next_k}});
     if (all->given->softcap != 0)
         kernels->cap(scores.address, all->given->softcap, count * panel->width);
     if (has_mask) {
@@ -145,7 +156,8 @@ static void attend_to_block(const Panel *panel, KeyBlock *block) {
     Matrix v = matrix_from(block->v, keys.start - block->range.start, 0);
     kernels->multiply(&(Product){all->value_features, panel->width, count, matrix_transposed(v), scores,
                                  .out = panel->sums.address, .out_stride = panel->width,
-                                 .addend = panel->sums.address, .addend_stride = panel->width, .alpha = 1});
+                                 .addend = panel->sums.address, .addend_stride = panel->width, .alpha = 1,
+                                 .upcoming = {next_v}});
 }
 
 static void finish_panel(const Panel *panel) {

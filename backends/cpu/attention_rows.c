@@ -14,6 +14,7 @@ void attention_reserve_for_rows(Attention *all, Work *work) {
     int64_t keys = min_i64(all->keys, ROW_METHOD_KEYS);
     AttentionScratch *offsets = &all->by_rows;
     offsets->queries = work_reserve(work, rows * all->features, size);
+    all->workspace_offset = work_reserve(work, workspace_size(rows, all->features), size);
     offsets->sums = work_reserve(work, 2 * rows * all->value_features, size);
     offsets->scores = work_reserve(work, rows * keys, size);
     offsets->mask = work_reserve(work, rows * keys, size);
@@ -45,7 +46,8 @@ static bool score_block(const Queries *queries, Matrix q, KeyRange keys, Matrix 
     Matrix k = load_block(queries, ATTENTION_K, keys, all->by_rows.keys);
     kernels->multiply_by_columns(&(Product){queries->count, count, all->features, q, matrix_transposed(k),
                                             .out = scores.address, .out_stride = count,
-                                            .alpha = all->given->scale});
+                                            .alpha = all->given->scale,
+                                            .workspace = queries->scratch + all->workspace_offset});
     if (all->given->softcap != 0)
         kernels->cap(scores.address, all->given->softcap, queries->count * count);
     if (has_mask)

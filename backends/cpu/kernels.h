@@ -7,6 +7,7 @@
 
 #include "backends/cpu/memory.h"
 #include "backends/cpu/view.h"
+#include "core/numbers.h"
 
 // Memory that will be read soon: `count` runs of `size` bytes that start `step` bytes apart.
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     const void *addend; // null for none; may be `out`
     int64_t addend_stride;
     double alpha;
+    void *workspace; // for `multiply_by_columns`: null, or room for `workspace_size` reals
     // What `multiply` brings into the cache, bit by bit, as it computes. An empty one ends the list.
     Upcoming upcoming[MOST_UPCOMING];
 } Product;
@@ -80,7 +82,8 @@ typedef struct {
 } Rotation;
 
 enum {
-    TILE_ROWS = 6 // of the register tile of `multiply`
+    TILE_ROWS = 6,        // of the register tile of `multiply`
+    DOT_PRODUCT_ROWS = 2, // up to which `multiply_by_columns` has no use for a workspace
 };
 
 typedef struct {
@@ -95,7 +98,8 @@ typedef struct {
 
     // For any a, and a b of reals whose rows are contiguous and can be read up to a whole vector.
     void (*multiply)(const Product *product);
-    // For few rows: a's rows are contiguous, and b is loadable with contiguous columns.
+    // For few rows: a's rows are contiguous, and b is loadable with contiguous columns. A workspace makes it
+    // faster, if there are many columns.
     void (*multiply_by_columns)(const Product *product);
     // The same for contiguous rows of b. It adds a @ b to `out`, without alpha or addend.
     void (*accumulate_by_rows)(const Product *product);
@@ -130,9 +134,20 @@ typedef struct {
 // as one f32, so the f32 table packs them, and the register tile is that table's.
 typedef struct {
     void (*multiply)(const Product *product);
+    void (*multiply_by_columns)(const Product *product); // needs a workspace
     // Makes pairs of two rows.
     void (*zip)(void *out, const uint16_t *first, const uint16_t *second, int64_t count);
 } PairKernels;
+
+// Whether the skinny kernels beat a register tile that has a lane for each row, and pads them to whole
+// vectors.
+static inline bool rows_are_few(const Kernels *kernels, int64_t rows) {
+    return rows <= 12 || (rows <= 48 && 5 * round_up(rows, kernels->lanes) > 6 * rows);
+}
+
+static inline int64_t workspace_size(int64_t rows, int64_t depth) {
+    return round_up(rows, 4) * round_up(depth, 4);
+}
 
 // Reals in rows that are `stride` apart.
 static inline Matrix reals_matrix(const Kernels *kernels, void *address, int64_t stride) {

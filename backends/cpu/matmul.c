@@ -5,9 +5,9 @@
 
 enum {
     SKINNY_ROWS = 32,
-    DOT_ROWS = 8,
+    SMALL_DOT_ROWS = 8, // that are multiplied by columns even if those are few
     SKINNY_DEPTH = 4096,
-    SKINNY_SUMS = 32768, // reals in a block of results that is added to again and again
+    SKINNY_SUMS = 65536, // reals in a block of results that is added to again and again
 
     STAGED_ROWS = 1020,  // of a block whose results need converting
     STREAMED_DEPTH = 32, // few rows of b at a time, so that each is a long run of memory
@@ -49,14 +49,16 @@ static void transpose_problem(View *views) {
     views[MATMUL_B] = a;
 }
 
+static bool is_narrow(int64_t short_side, int64_t long_side) {
+    return short_side == 1 || (short_side <= NARROW_SIDE && long_side > 4 * max_i64(short_side, 16));
+}
+
 // Chooses between the product and its transpose, b^T @ a^T.
 static void orient(View *views, const Kernels *kernels) {
     const View *out = &views[MATMUL_OUT];
     int64_t short_side = min_i64(out->dims[2], out->dims[3]);
     int64_t long_side = max_i64(out->dims[2], out->dims[3]);
-    bool is_narrow =
-        short_side == 1 || (short_side <= NARROW_SIDE && long_side > 4 * max_i64(short_side, 16));
-    if (!is_narrow) {
+    if (!is_narrow(short_side, long_side)) {
         if (out->strides[3] != 1 && out->strides[2] == 1)
             transpose_problem(views);
         return;
@@ -68,7 +70,7 @@ static void orient(View *views, const Kernels *kernels) {
     const View *b = &views[MATMUL_B];
     bool lies_along_depth = b->strides[2] == 1 && b->strides[3] != 1;
     bool is_deep = b->dims[2] >= 2 * kernels->lanes;
-    if (lies_along_depth ? short_side > (is_deep ? DOT_ROWS : 1)
+    if (lies_along_depth ? short_side > 1 && !(is_deep && rows_are_few(kernels, short_side))
                          : short_side > SKINNY_ROWS && out->strides[3] != 1)
         transpose_problem(views);
 }
@@ -108,16 +110,56 @@ typedef struct {
     int threads;
 } Plan;
 
+static bool holds_pairs(const View *view, int depth_axis) {
+    for (int axis = 0; axis < LAUNCH_RANK; axis++) {
+        if (axis == depth_axis ? view->strides[axis] != 1
+                               : view->dims[axis] > 1 && view->strides[axis] % 2 != 0)
+            return false;
+    }
+    return (uintptr_t)view->address % sizeof(float) == 0;
+}
+
+static void view_as_pairs(View *view, int depth_axis) {
+    view->dtype = DTYPE_F32;
+    view->element_size = sizeof(float);
+    for (int axis = 0; axis < LAUNCH_RANK; axis++)
+        view->strides[axis] = axis == depth_axis ? 1 : view->strides[axis] / 2;
+}
+
+// Restates a bf16 product over pairs, if the processor has kernels for them and the layouts allow.
+static void try_pairs(Plan *plan) {
+    Matmul *all = &plan->all;
+    View *a = &plan->launch->views[MATMUL_A];
+    View *b = &plan->launch->views[MATMUL_B];
+    if (!plan->launch->isa->bf16 || all->kernels->dtype != DTYPE_F32 || a->dtype != DTYPE_BF16 ||
+        b->dtype != DTYPE_BF16 || all->depth % 2 != 0 || !holds_pairs(a, 3))
+        return;
+    if (holds_pairs(b, 2))
+        view_as_pairs(b, 2);
+    else if (b->strides[3] == 1)
+        b->strides[2] *= 2;
+    else
+        return;
+    view_as_pairs(a, 3);
+    all->depth /= 2;
+    all->pairs = plan->launch->isa->bf16;
+}
+
 static bool plan_by_columns(Plan *plan) {
     Matmul *all = &plan->all;
     const Kernels *kernels = all->kernels;
     const View *b = &all->views[MATMUL_B];
     int64_t rows = plan->dims[2];
-    if (rows > DOT_ROWS || !is_loadable(kernels, b->dtype) || b->strides[2] != 1 || all->depth == 0 ||
+    bool suits = rows <= SMALL_DOT_ROWS || (rows_are_few(kernels, rows) && is_narrow(rows, plan->dims[3]));
+    if (!suits || !is_loadable(kernels, b->dtype) || b->strides[2] != 1 || all->depth == 0 ||
         (b->strides[3] == 1 && b->dims[3] > 1) || (rows > 1 && all->depth < 2 * kernels->lanes))
         return false;
+    if (rows > DOT_PRODUCT_ROWS)
+        try_pairs(plan);
     all->method = multiply_by_columns;
-    all->depth_step = even_step(all->depth, SKINNY_DEPTH, kernels->lanes);
+    int64_t room = plan->launch->second_cache / 4 / kernels->element_size;
+    all->depth_step = even_step(all->depth, min_i64(room / rows, SKINNY_DEPTH), kernels->lanes);
+    all->b_offset = work_reserve(&plan->work, workspace_size(rows, all->depth_step), kernels->element_size);
     all->grid = share_out(plan->dims, rows, 512, kernels->panel_width, plan->threads);
     all->a_offset =
         work_reserve(&plan->work, rows * spread_stride(kernels, all->depth_step), kernels->element_size);
@@ -163,41 +205,6 @@ static bool plan_with_blas(Plan *plan) {
     all->grid =
         share_out(plan->dims, BLAS_BLOCK_SIDE, BLAS_BLOCK_SIDE, all->kernels->panel_width, plan->threads);
     return true;
-}
-
-static bool holds_pairs(const View *view, int depth_axis) {
-    for (int axis = 0; axis < LAUNCH_RANK; axis++) {
-        if (axis == depth_axis ? view->strides[axis] != 1
-                               : view->dims[axis] > 1 && view->strides[axis] % 2 != 0)
-            return false;
-    }
-    return (uintptr_t)view->address % sizeof(float) == 0;
-}
-
-static void view_as_pairs(View *view, int depth_axis) {
-    view->dtype = DTYPE_F32;
-    view->element_size = sizeof(float);
-    for (int axis = 0; axis < LAUNCH_RANK; axis++)
-        view->strides[axis] = axis == depth_axis ? 1 : view->strides[axis] / 2;
-}
-
-// Restates a bf16 product over pairs, if the processor has kernels for them and the layouts allow.
-static void try_pairs(Plan *plan) {
-    Matmul *all = &plan->all;
-    View *a = &plan->launch->views[MATMUL_A];
-    View *b = &plan->launch->views[MATMUL_B];
-    if (!plan->launch->isa->bf16 || all->kernels->dtype != DTYPE_F32 || a->dtype != DTYPE_BF16 ||
-        b->dtype != DTYPE_BF16 || all->depth % 2 != 0 || !holds_pairs(a, 3))
-        return;
-    if (holds_pairs(b, 2))
-        view_as_pairs(b, 2);
-    else if (b->strides[3] == 1)
-        b->strides[2] *= 2;
-    else
-        return;
-    view_as_pairs(a, 3);
-    all->depth /= 2;
-    all->pairs = plan->launch->isa->bf16;
 }
 
 // The packed block of b takes half of the second cache: a narrow one is deep, and a shallow one wide.

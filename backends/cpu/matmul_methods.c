@@ -5,6 +5,7 @@
 #include "backends/cpu/matmul.h"
 
 enum {
+    F16_DOT_ROWS = 8,
     PACKED_B_ROWS = 8, // at a time, if they are contiguous
     DEEP_STRIP = 128,  // from which a strip takes long enough to fetch the next one's sums
 };
@@ -54,12 +55,21 @@ static void prefetch_block(Upcoming block) {
     }
 }
 
+// The tile reads whole vectors, and drops what it makes of the elements past a row's end. Those must lie in
+// b's buffer.
+static bool is_read_in_place(const Matmul *all, const Matrix *b, int64_t rows, int64_t padded_columns) {
+    if (!matrix_has_rows_of(b, all->kernels->dtype) ||
+        rows * llabs(b->row_stride) * b->element_size > UNPACKED_B_BYTES)
+        return false;
+    const char *highest_row = matrix_element(b, b->row_stride > 0 ? rows - 1 : 0, 0);
+    return all->views[MATMUL_B].buffer_end - highest_row >= padded_columns * b->element_size;
+}
+
 // Gives the product its b, in panels of the register tile's width.
 static void pack_b(const Part *part, Matrix b, Product *product) {
     const Kernels *kernels = part->all->kernels;
     int64_t padded = round_up(part->columns, kernels->lanes);
-    int64_t bytes = product->depth * llabs(b.row_stride) * b.element_size;
-    if (matrix_has_rows_of(&b, kernels->dtype) && padded == part->columns && bytes <= UNPACKED_B_BYTES) {
+    if (is_read_in_place(part->all, &b, product->depth, padded)) {
         product->b = b;
         product->panel_stride = kernels->panel_width;
         return;
@@ -189,10 +199,14 @@ static void give_skinny_operands(const Part *part, int64_t start, Product *produ
 }
 
 void multiply_by_columns(const Part *part) {
+    const PairKernels *pairs = part->all->pairs;
     for (int64_t start = 0; start < part->all->depth; start += part->all->depth_step) {
         Product product = product_from(part, start);
         give_skinny_operands(part, start, &product);
-        part->all->kernels->multiply_by_columns(&product);
+        // Widening f16 costs more than a workspace saves, unless there are many rows to share it.
+        if (part->b.dtype != DTYPE_F16 || part->rows > F16_DOT_ROWS)
+            product.workspace = part->scratch + part->all->b_offset;
+        (pairs ? pairs->multiply_by_columns : part->all->kernels->multiply_by_columns)(&product);
     }
 }
 

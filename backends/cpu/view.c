@@ -9,6 +9,7 @@ void views_of_kernel(const Kernel *kernel, View views[KERNEL_MAX_OPERANDS]) {
             continue;
         bool empty = shape_count(&operand->layout.shape) == 0;
         view->element_size = (int)dtype_size(operand->dtype);
+        view->buffer_end = (const char *)operand->buffer->address + operand->buffer->size;
         if (!empty)
             view->address = operand_address(operand);
         for (int axis = 0; axis < LAUNCH_RANK; axis++) {

@@ -19,6 +19,7 @@ typedef struct {
     int element_size;
     int64_t dims[LAUNCH_RANK];
     int64_t strides[LAUNCH_RANK];
+    const char *buffer_end;
 } View;
 
 // Absent and empty operands get zero strides, so that indexing them stays within a buffer.

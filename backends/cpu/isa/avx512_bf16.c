@@ -1,4 +1,4 @@
-// The register tile again, on the instruction that multiplies two pairs of bf16 and adds both products in
+// The register tiles again, on the instruction that multiplies two pairs of bf16 and adds both products in
 // f32.
 #ifdef __x86_64__
 #define REAL_BITS 32
@@ -6,11 +6,12 @@
 
 #include "backends/cpu/isa.h"
 
-INLINE Vector add_pair_products(Real pair, Vector pairs, Vector sums) {
-    return _mm512_dpbf16_ps(sums, (__m512bh)_mm512_set1_ps(pair), (__m512bh)pairs);
+INLINE Vector add_pair_products(Vector a, Vector b, Vector sums) {
+    return _mm512_dpbf16_ps(sums, (__m512bh)a, (__m512bh)b);
 }
 
-#define TILE_STEP add_pair_products
+#define ADD_PRODUCTS add_pair_products
+#include "backends/cpu/kernels/interleaved.h"
 #include "backends/cpu/kernels/multiply.h"
 
 static void zip(void *out, const uint16_t *first, const uint16_t *second, int64_t count) {
@@ -21,5 +22,5 @@ static void zip(void *out, const uint16_t *first, const uint16_t *second, int64_
     }
 }
 
-const PairKernels kernels_avx512_bf16 = {multiply, zip};
+const PairKernels kernels_avx512_bf16 = {multiply, multiply_interleaved, zip};
 #endif

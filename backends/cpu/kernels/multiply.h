@@ -16,13 +16,6 @@ enum {
     B_LEAD = 8,          // steps by which a b that is too large for it is fetched ahead
 };
 
-#ifndef TILE_STEP
-INLINE Vector add_products(Real element, Vector factors, Vector sums) {
-    return vector_fma(vector_splat(element), factors, sums);
-}
-#define TILE_STEP add_products
-#endif
-
 // Walks through what is upcoming, at a pace that ends with the product.
 typedef struct {
     Upcoming left;
@@ -113,10 +106,10 @@ INLINE void tile_step(TileState *state, int64_t a_step, int64_t b_step, int heig
     }
     UNROLL
     for (int row = 0; row < height; row++) {
-        Real element = state->a[state->a_rows[row]];
+        Vector element = vector_splat(state->a[state->a_rows[row]]);
         UNROLL
         for (int i = 0; i < vectors; i++)
-            state->sums[row][i] = TILE_STEP(element, factors[i], state->sums[row][i]);
+            state->sums[row][i] = ADD_PRODUCTS(element, factors[i], state->sums[row][i]);
     }
     state->a += a_step;
     state->b += b_step;

@@ -90,7 +90,7 @@ static Moments moments(const void *x, Centering centering, int64_t count) {
 
 // The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
 INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
-    __builtin_prefetch(x + count + at);
+    prefetch_to_second_cache(x + count + at);
 }
 
 static void normalize(void *out, const void *x, const Normalization *normalization, int64_t count) {

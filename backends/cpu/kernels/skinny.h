@@ -3,14 +3,14 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/vector/common.h"
+#include "backends/cpu/kernels/interleaved.h"
 #include "core/numbers.h"
 
 enum {
     DOT_ROWS = 4,
     DOT_COLUMNS = 4,
-    STREAM_LEAD = 512, // bytes by which a stream is fetched ahead of itself
-    STREAM_ROWS = REGISTERS / 4,
+    STREAM_LEAD = 2048, // bytes by which a stream is fetched ahead of itself
+    STREAM_ROWS = REGISTERS > 16 ? 8 : 6,
     STREAM_VECTORS = REGISTERS / 16 + 1,
 };
 
@@ -32,7 +32,7 @@ INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType 
     for (int i = 0; i < dot_width(height); i++) {
         const char *address = streams->b[i] + at * loadable_size(dtype);
         if (starts_line)
-            __builtin_prefetch(address + streams->lead);
+            prefetch_to_second_cache(address + streams->lead);
         columns[i] = vector_load_as(address, dtype, left);
     }
     UNROLL
@@ -107,6 +107,10 @@ INLINE void multiply_by_columns_as(const Product *product, DType dtype) {
 }
 
 static void multiply_by_columns(const Product *given) {
+    if (given->workspace && given->rows > DOT_PRODUCT_ROWS) {
+        multiply_interleaved(given);
+        return;
+    }
     const Product product = *given; // a copy that stores cannot change
 #if REAL_BITS == 32
     if (product.b.dtype == DTYPE_F16)
@@ -118,65 +122,70 @@ static void multiply_by_columns(const Product *given) {
         multiply_by_columns_as(&product, REAL_DTYPE);
 }
 
-// The rows of b that are taken together.
-typedef struct {
-    int64_t first;
-    int64_t spacing;
-    int64_t lead; // bytes from what is read to what is prefetched
-} StreamRows;
-
-// Holds a block of b, `height` rows by `vectors`, in registers, and adds its share to every row of out.
-INLINE void accumulate_block(const Product *product, StreamRows rows, int64_t column, int height, int vectors,
-                             int64_t left, DType dtype) {
+// Holds a block of b, `height` rows by `vectors`, in registers, and adds its share to every row of out. Only
+// its last vector may be short.
+INLINE void accumulate_block(const Product *product, int64_t first, int64_t column, Lookahead lookahead,
+                             int height, int vectors, int64_t left, DType dtype) {
+    const int64_t vector_bytes = LANES * loadable_size(dtype);
     int64_t row_bytes = product->b.row_stride * loadable_size(dtype);
-    const char *b = product->b.address + rows.first * row_bytes + column * loadable_size(dtype);
+    const char *b = product->b.address + first * row_bytes + column * loadable_size(dtype);
+    UNROLL
+    for (int64_t offset = 0; offset < vectors * vector_bytes; offset += CACHE_LINE)
+        look_ahead(b + offset, lookahead, height);
     Vector block[STREAM_ROWS][STREAM_VECTORS];
     UNROLL
-    for (int i = 0; i < height; i++) {
+    for (int i = 0; i < height; i++, b += row_bytes) {
         UNROLL
-        for (int64_t j = 0; j < vectors; j++) {
-            const char *address = b + i * rows.spacing * row_bytes + j * LANES * loadable_size(dtype);
-            if (j * LANES * loadable_size(dtype) % CACHE_LINE == 0)
-                __builtin_prefetch(address + rows.lead);
-            block[i][j] = vector_load_as(address, dtype, left);
-        }
+        for (int64_t j = 0; j < vectors; j++)
+            block[i][j] = vector_load_as(b + j * vector_bytes, dtype, j < vectors - 1 ? LANES : left);
     }
-    for (int64_t row = 0; row < product->rows; row++) {
-        const Real *a = (const Real *)product->a.address + row * product->a.row_stride + rows.first;
-        Real *out = (Real *)product->out + row * product->out_stride + column;
+    const Real *a = (const Real *)product->a.address + first;
+    Real *out = (Real *)product->out + column;
+    for (int64_t row = 0; row < product->rows;
+         row++, a += product->a.row_stride, out += product->out_stride) {
         Vector sums[STREAM_VECTORS];
         UNROLL
         for (int i = 0; i < height; i++) {
-            Vector element = vector_splat(a[i * rows.spacing]);
+            Vector element = vector_splat(a[i]);
             UNROLL
             for (int j = 0; j < vectors; j++)
                 sums[j] = i == 0 ? element * block[i][j] : vector_fma(element, block[i][j], sums[j]);
         }
         UNROLL
-        for (int64_t j = 0; j < vectors; j++)
-            vector_store(out + j * LANES, vector_load(out + j * LANES, left) + sums[j], left);
+        for (int64_t j = 0; j < vectors; j++) {
+            int64_t count = j < vectors - 1 ? LANES : left;
+            vector_store(out + j * LANES, vector_load(out + j * LANES, count) + sums[j], count);
+        }
     }
 }
 
-INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
+INLINE void accumulate_tile(const Product *product, int64_t first, Lookahead lookahead, DType dtype) {
     const int64_t width = (int64_t)STREAM_VECTORS * LANES;
-    int64_t blocks = product->depth / STREAM_ROWS;
-    // If each row runs on into the next, rows that lie far apart make long streams.
-    bool is_one_run = product->b.row_stride == product->columns;
-    StreamRows rows = {.spacing = is_one_run ? blocks : 1,
-                       .lead = is_one_run ? STREAM_LEAD
-                                          : STREAM_ROWS * product->b.row_stride * loadable_size(dtype)};
-    for (int64_t block = 0; block < blocks; block++) {
-        rows.first = is_one_run ? block : block * STREAM_ROWS;
-        int64_t column = 0;
-        for (; column + width <= product->columns; column += width)
-            accumulate_block(product, rows, column, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
-        for (; column < product->columns; column += LANES)
-            accumulate_block(product, rows, column, STREAM_ROWS, 1, product->columns - column, dtype);
-    }
-    for (rows.first = blocks * STREAM_ROWS; rows.first < product->depth; rows.first++) {
+    int64_t column = 0;
+    // Two blocks of two vectors keep the pipelines fuller than one of three and one of one.
+    int64_t whole = divide_up(product->columns, LANES) % STREAM_VECTORS == 1 && STREAM_VECTORS > 2
+                        ? product->columns - width
+                        : product->columns;
+    for (; column + width <= whole; column += width)
+        accumulate_block(product, first, column, lookahead, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
+    for (; column + 2 * LANES <= product->columns; column += 2 * LANES)
+        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 2, LANES, dtype);
+    int64_t left = product->columns - column;
+    if (left > LANES)
+        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 2, left - LANES, dtype);
+    else if (left > 0)
+        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 1, left, dtype);
+}
+
+INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
+    int64_t tiles = product->depth / STREAM_ROWS;
+    Lookahead lookahead = lookahead_for(STREAM_ROWS, product->columns * loadable_size(dtype),
+                                        product->b.row_stride * loadable_size(dtype));
+    for (int64_t tile = 0; tile < tiles; tile++)
+        accumulate_tile(product, tile * STREAM_ROWS, lookahead, dtype);
+    for (int64_t row = tiles * STREAM_ROWS; row < product->depth; row++) {
         for (int64_t column = 0; column < product->columns; column += LANES)
-            accumulate_block(product, rows, column, 1, 1, product->columns - column, dtype);
+            accumulate_block(product, row, column, (Lookahead){0}, 1, 1, product->columns - column, dtype);
     }
 }
 

@@ -31,6 +31,10 @@ INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
         memcpy(to, &value, (size_t)size);
 }
 
+INLINE Vector vector_repeat_cell(const void *from) {
+    return (Vector)_mm256_broadcast_ps(from);
+}
+
 #if REAL_BITS == 32
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -66,6 +70,18 @@ INLINE void vector_store_u16(void *to, Words value) {
     _mm_storeu_si128(to, _mm_packus_epi32(_mm256_castsi256_si128((__m256i)value), high));
 }
 
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
+}
+
+INLINE Vector vector_repeat_f16(const void *from) {
+    return _mm256_cvtph_ps(_mm_set1_epi64x(load_four_halves(from)));
+}
+
+INLINE Vector vector_repeat_bf16(const void *from) {
+    return (Vector)_mm256_unpacklo_epi16(_mm256_setzero_si256(), _mm256_set1_epi64x(load_four_halves(from)));
+}
+
 #else
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -82,6 +98,10 @@ INLINE Vector vector_zip_low(Vector a, Vector b) {
 
 INLINE Vector vector_zip_high(Vector a, Vector b) {
     return _mm256_permute2f128_pd(_mm256_unpacklo_pd(a, b), _mm256_unpackhi_pd(a, b), 0x31);
+}
+
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return _mm256_unpacklo_pd(a, b) + _mm256_unpackhi_pd(a, b);
 }
 
 #endif

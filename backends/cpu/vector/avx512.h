@@ -20,6 +20,10 @@ INLINE void vector_store_bytes(void *to, Vector value, int64_t size) {
     _mm512_mask_storeu_epi8(to, (1ULL << size) - 1, (__m512i)value);
 }
 
+INLINE Vector vector_repeat_cell(const void *from) {
+    return (Vector)_mm512_broadcast_f32x4(_mm_loadu_ps(from));
+}
+
 #if REAL_BITS == 32
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -56,6 +60,18 @@ INLINE void vector_store_u16(void *to, Words value) {
     _mm256_storeu_si256(to, _mm512_cvtepi32_epi16((__m512i)value));
 }
 
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xdd);
+}
+
+INLINE Vector vector_repeat_f16(const void *from) {
+    return _mm512_cvtph_ps(_mm256_set1_epi64x(load_four_halves(from)));
+}
+
+INLINE Vector vector_repeat_bf16(const void *from) {
+    return (Vector)_mm512_unpacklo_epi16(_mm512_setzero_si512(), _mm512_set1_epi64(load_four_halves(from)));
+}
+
 #else
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -74,6 +90,10 @@ INLINE Vector vector_zip_low(Vector a, Vector b) {
 INLINE Vector vector_zip_high(Vector a, Vector b) {
     Mask lanes = {4, 12, 5, 13, 6, 14, 7, 15};
     return _mm512_permutex2var_pd(a, (__m512i)lanes, b);
+}
+
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return _mm512_unpacklo_pd(a, b) + _mm512_unpackhi_pd(a, b);
 }
 
 #endif

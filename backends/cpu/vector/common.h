@@ -15,8 +15,13 @@ INLINE void prefetch_to_second_cache(const void *address) {
 // For a loop that walks through memory. The processor's own prefetching stops at each page, and falls behind
 // where the loop has much to compute.
 INLINE void prefetch_onward(const void *address) {
-    __builtin_prefetch((const char *)address + 1024);
+    prefetch_to_second_cache((const char *)address + 4096);
 }
+
+// What products add their sums with. The kernels for pairs of bf16 put another in its place.
+#ifndef ADD_PRODUCTS
+#define ADD_PRODUCTS vector_fma
+#endif
 
 INLINE Vector vector_splat(Real value) {
     return value - (Vector){0}; // subtracting zero keeps the sign of a zero
@@ -114,6 +119,18 @@ INLINE Vector vector_load_as(const void *from, DType dtype, int64_t left) {
 #endif
     (void)dtype;
     return vector_load(from, left);
+}
+
+// One cell's worth of a loadable dtype, into every cell.
+INLINE Vector vector_repeat_as(const void *from, DType dtype) {
+#if REAL_BITS == 32
+    if (dtype == DTYPE_BF16)
+        return vector_repeat_bf16(from);
+    if (dtype == DTYPE_F16)
+        return vector_repeat_f16(from);
+#endif
+    (void)dtype;
+    return vector_repeat_cell(from);
 }
 
 INLINE void vector_store_as(void *to, DType dtype, Vector value, int64_t left) {

@@ -27,6 +27,10 @@ INLINE Vector vector_max(Vector value, Vector known) {
     return (Vector)vbslq_u8((uint8x16_t)(value > known), (uint8x16_t)value, (uint8x16_t)known);
 }
 
+INLINE Vector vector_repeat_cell(const void *from) {
+    return (Vector)vld1q_u8(from);
+}
+
 #if REAL_BITS == 32
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -57,6 +61,18 @@ INLINE void vector_store_u16(void *to, Words value) {
     vst1_u16(to, vmovn_u32(value));
 }
 
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return vpaddq_f32(a, b);
+}
+
+INLINE Vector vector_repeat_f16(const void *from) {
+    return vector_load_f16(from);
+}
+
+INLINE Vector vector_repeat_bf16(const void *from) {
+    return (Vector)vshll_n_u16(vld1_u16(from), 16);
+}
+
 #else
 
 INLINE Vector vector_fma(Vector a, Vector b, Vector c) {
@@ -69,6 +85,10 @@ INLINE Vector vector_zip_low(Vector a, Vector b) {
 
 INLINE Vector vector_zip_high(Vector a, Vector b) {
     return vzip2q_f64(a, b);
+}
+
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return vpaddq_f64(a, b);
 }
 
 #endif

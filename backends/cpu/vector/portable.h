@@ -31,6 +31,10 @@ INLINE Vector vector_max(Vector value, Vector known) {
     return (Vector)(((Words)value & larger) | ((Words)known & ~larger));
 }
 
+INLINE Vector vector_repeat_cell(const void *from) {
+    return vector_load_bytes(from, CELL_BYTES);
+}
+
 #if REAL_BITS == 32
 
 INLINE Vector vector_zip_low(Vector a, Vector b) {
@@ -69,6 +73,18 @@ INLINE void vector_store_f16(void *to, Vector value) {
     memcpy(to, halves, sizeof halves);
 }
 
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return (Vector){a[0], a[2], b[0], b[2]} + (Vector){a[1], a[3], b[1], b[3]};
+}
+
+INLINE Vector vector_repeat_f16(const void *from) {
+    return vector_load_f16(from);
+}
+
+INLINE Vector vector_repeat_bf16(const void *from) {
+    return (Vector)(vector_load_u16(from) << 16);
+}
+
 #else
 
 INLINE Vector vector_zip_low(Vector a, Vector b) {
@@ -77,6 +93,10 @@ INLINE Vector vector_zip_low(Vector a, Vector b) {
 
 INLINE Vector vector_zip_high(Vector a, Vector b) {
     return (Vector){a[1], b[1]};
+}
+
+INLINE Vector vector_add_neighbours(Vector a, Vector b) {
+    return (Vector){a[0], b[0]} + (Vector){a[1], b[1]};
 }
 
 #endif

@@ -30,7 +30,11 @@ typedef Word Words __attribute__((vector_size(VECTOR_BYTES)));
 typedef SignedWord Mask __attribute__((vector_size(VECTOR_BYTES))); // what a comparison gives
 
 enum {
-    LANES = VECTOR_BYTES / sizeof(Real)
+    LANES = VECTOR_BYTES / sizeof(Real),
+    // A vector is one or more cells, within which lanes move cheaply.
+    CELL_BYTES = 16,
+    CELL_LANES = CELL_BYTES / sizeof(Real),
+    CELLS = VECTOR_BYTES / CELL_BYTES,
 };
 
 // a * b + c, fused where the processor can.
@@ -42,6 +46,12 @@ INLINE Vector vector_max(Vector value, Vector known);
 // The lanes of the low or high halves, in turn: a0 b0 a1 b1 ...
 INLINE Vector vector_zip_low(Vector a, Vector b);
 INLINE Vector vector_zip_high(Vector a, Vector b);
+
+// In each cell, the sums of neighbouring lanes: those of a, then those of b.
+INLINE Vector vector_add_neighbours(Vector a, Vector b);
+
+// One cell's bytes, into every cell.
+INLINE Vector vector_repeat_cell(const void *from);
 
 // Fewer bytes than a vector has; loading makes the rest zero.
 INLINE Vector vector_load_bytes(const void *from, int64_t size);
@@ -56,4 +66,14 @@ INLINE Vector vector_load_f16(const void *from);
 INLINE void vector_store_f16(void *to, Vector value);
 INLINE Words vector_load_u16(const void *from);
 INLINE void vector_store_u16(void *to, Words value);
+
+// One cell's worth, widened, into every cell.
+INLINE Vector vector_repeat_f16(const void *from);
+INLINE Vector vector_repeat_bf16(const void *from);
+
+INLINE int64_t load_four_halves(const void *from) {
+    int64_t bits;
+    memcpy(&bits, from, sizeof bits);
+    return bits;
+}
 #endif
