@@ -9,8 +9,7 @@
 
 enum {
     DOT_COLUMNS = 4,
-    DOT_AHEAD = 2048, // bytes
-    DOT_SCALES_AHEAD = 64,
+    DOT_AHEAD = 2048, // bytes of codes, at least
 };
 
 typedef enum {
@@ -47,6 +46,9 @@ typedef struct {
     int64_t bytes;       // of a row's codes
     int64_t blocks;      // that those lie in
     int64_t inner_bytes; // of the whole spans that are not near the last block
+    // In bytes, to the same place in a later row: what lies between the rows' codes may be anything.
+    int64_t codes_lead;
+    int64_t scales_lead;
     bool has_one_block_per_span;
     Word flip;        // makes the codes signed, or unsigned for DOT_NIBBLES
     float zero_point; // of such codes, added to that of their block
@@ -118,6 +120,11 @@ INLINE Vector load_by_block(const DotPlan *plan, const Span *span, const float *
                           span->blocks - span->blocks[0]);
 }
 
+INLINE void prefetch_by_block(const DotPlan *plan, const Span *span, const float *values, bool is_blocked) {
+    if (is_blocked)
+        prefetch_to_second_cache((const char *)(values + span->blocks[0]) + plan->scales_lead);
+}
+
 INLINE Vector multiply_widened(const Span *span, const char *codes) {
     Vector sums = __builtin_convertvector(vector_load_i8(codes), Vector) * span->parts[0];
     UNROLL
@@ -176,9 +183,8 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
     UNROLL
     for (int i = 0; i < DOT_COLUMNS; i++) {
         const char *codes = columns->codes[i] + at;
-        prefetch_to_second_cache(codes + DOT_AHEAD);
-        if (is_blocked)
-            __builtin_prefetch(columns->scales[i] + span->blocks[0] + DOT_SCALES_AHEAD);
+        prefetch_to_second_cache(codes + plan->codes_lead);
+        prefetch_by_block(plan, span, columns->scales[i], is_blocked);
         Vector loaded;
         if (left >= VECTOR_BYTES)
             memcpy(&loaded, codes, sizeof loaded);
@@ -186,8 +192,10 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
             loaded = vector_load_bytes(codes, left);
         words[i] = method >= DOT_CENTERED ? (Words)loaded ^ plan->flip : (Words)loaded;
         zero_points[i] = vector_splat(plan->zero_point);
-        if (method >= DOT_CENTERED && columns->zero_points[0])
+        if (method >= DOT_CENTERED && columns->zero_points[0]) {
+            prefetch_by_block(plan, span, columns->zero_points[i], is_blocked);
             zero_points[i] += load_by_block(plan, span, columns->zero_points[i], is_blocked, is_last);
+        }
         sums[i] = vector_splat(0);
         if (method == DOT_WIDENED)
             sums[i] = multiply_widened(span, left >= VECTOR_BYTES ? codes : (const char *)&loaded);
@@ -268,6 +276,9 @@ static void dot(const CodedDot *given) {
                     .blocks = divide_up(given->start + given->depth, block) - given->start / block,
                     .factor = 1};
     plan.span_size = (1 + (given->in_integers ? INTEGER_PARTS : plan.per_word)) * VECTOR_BYTES;
+    int64_t rows_ahead = divide_up(DOT_AHEAD, max_i64(plan.bytes, 1));
+    plan.codes_lead = rows_ahead * given->b.codes.row_stride * given->b.codes.element_size;
+    plan.scales_lead = rows_ahead * given->b.scales.row_stride * given->b.scales.element_size;
     plan.has_one_block_per_span = plan.blocks == 1 || block % (LANES * plan.per_word) == 0;
     plan.inner_bytes = plan.bytes / VECTOR_BYTES * VECTOR_BYTES;
     if (!plan.has_one_block_per_span) {
