@@ -83,7 +83,7 @@ static void explain_best_cut(Draft *draft, const Node *node) {
         if (node->space.dims[label] / node->labels[label].least < 2)
             continue;
         Choice cut = {CHOICE_BALANCED, .label = label};
-        NeedList shards = shards_balanced(draft, node, label, draft->members, draft->cluster->count);
+        NeedList shards = shards_balanced(draft, node, label, draft->members, draft->member_count);
         double seconds = shards.count > 1 ? estimate_sharding(draft, node, &cut, &shards).seconds : INFINITY;
         if (seconds < best_seconds) {
             best = cut;
