@@ -1,11 +1,12 @@
-"""Clusters that `plait.local` cannot make: of unequal workers, and of workers with a slow link between them.
+"""Clusters that `plait.local` cannot make: of unequal workers, and with a slow link in them.
 
-The coordinator listens on a socket file, which reaches into network namespaces and past their rate limit.
+Workers reach the coordinator by a socket file, which leads into network namespaces and past their rate limit.
 """
 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import shlex
 import shutil
@@ -135,3 +136,37 @@ def over_slow_link() -> Iterator[plait.Cluster]:
         launcher = ["ip", "netns", "exec", first, *mpirun, "--host", f"{_SUBNET}.1,{_SUBNET}.2"]
         with _team(2, lambda address: [*launcher, *_worker(address)]) as cluster:
             yield cluster
+
+
+@contextlib.contextmanager
+def _inside(namespace: str) -> Iterator[None]:
+    """Moves this thread there. The threads and processes that it starts meanwhile stay."""
+
+    def enter(descriptor: int) -> None:
+        if ctypes.CDLL(None).setns(descriptor, 0):
+            raise NotPossibleError(f"cannot enter the network namespace {namespace}, or leave it")
+
+    with open("/proc/thread-self/ns/net") as home, open(f"/run/netns/{namespace}") as target:
+        enter(target.fileno())
+        try:
+            yield
+        finally:
+            enter(home.fileno())
+
+
+@contextlib.contextmanager
+def beyond_slow_link() -> Iterator[plait.Cluster]:
+    """One worker beside its coordinator, and their client at the other end of the link."""
+    with _linked_namespaces() as (near, far), contextlib.ExitStack() as resources:
+        address = f"tcp://{_SUBNET}.2:7440"
+        serve = f"plait serve --insecure --listen={address} --workers=1 --threads=1 --device=cpu"
+        with _inside(far):
+            process = subprocess.Popen(
+                [*serve.split(), f"--owner={os.getpid()}"],
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        resources.callback(_stop, process)
+        with _inside(near):
+            cluster = resources.enter_context(plait.connect(address, timeout=_START_SECONDS))
+        yield cluster

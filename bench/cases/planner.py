@@ -6,6 +6,7 @@ import statistics
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +16,13 @@ from .. import machine, subject, teams
 from ..results import Row
 from ..timing import Contender, Effort, Timing, calling
 from ..workloads import Attention, Product, Workload, cube
-from .case import Case, checked_race
+from .case import Case, Comparison, Field, checked_race
 from .footprint import MEGABYTE, job_peaks
 from .kernels import CAUSAL
 
 _PREDICTION_PERCENT = 30
-_PREDICTION_RUNS = 5
+# A row is the worst of many ratios, each to the best of several rivals, so it needs more and shorter samples.
+_ROUNDS_FACTOR = 5
 _WIDTH = 512
 _EIGHT_WORKERS = {
     "workers": [{"count": 8, "gflops": 100, "memory_bytes_per_second": 10e9, "memory_bytes": 16e9}],
@@ -64,9 +66,9 @@ class _Job:
     def contender(self, name: str, form: str = "") -> Contender:
         return calling(name, form, lambda: self._cluster.run(self._tensor, out=self._out))
 
-    def prediction_error(self) -> float:
+    def prediction_error(self, runs: int) -> float:
         """In percent of the time that the coordinator measures."""
-        reports = [self._cluster.submit(self._tensor).report() for _ in range(_PREDICTION_RUNS)]
+        reports = [self._cluster.submit(self._tensor).report() for _ in range(runs)]
         return 100 * (statistics.median(float(r["predicted_seconds"] / r["seconds"]) for r in reports) - 1)
 
 
@@ -93,6 +95,8 @@ class Choices(Case):
     def run(self, effort: Effort) -> list[Row]:
         slowdowns, errors = {}, {}
         timings: list[Timing] = []
+        rounds = effort.least_rounds * _ROUNDS_FACTOR
+        thorough = Effort(effort.shrink, rounds, 0, effort.sample_seconds / 2)
         with self.start_pair() as pair, subject.cluster() as single:
             for label, full in _SHAPES.items():
                 work = full.shrunk(effort.shrink)
@@ -102,9 +106,9 @@ class Choices(Case):
                     _Job(single, work).contender("one worker"),
                     *(_Job(pair, replace(work, split=s)).contender("forced", s) for s in _splits(work)),
                 ]
-                ours, *rivals = checked_race([(work, field)], replace(effort, race_seconds=0))
+                ours, *rivals = checked_race([(work, field)], thorough)
                 slowdowns[label] = ours.seconds / min(rival.seconds for rival in rivals)
-                errors[label] = automatic.prediction_error()
+                errors[label] = automatic.prediction_error(rounds)
                 timings += [replace(timing, name=f"{label}: {timing.name}") for timing in (ours, *rivals)]
         [(group, target)] = self.targets.items()
         time = Row(
@@ -152,6 +156,20 @@ class RingMemory(Case):
         return [Row(self.name, group, self.title, added[4] / added[2], "×", target, True, note=note)]
 
 
+def _overlapped(effort: Effort, resources: ExitStack) -> Field:
+    """The upload, the kernels and the download take about as long as each other."""
+    work = Product(4096, 2048, 2048).shrunk(effort.shrink)
+    cluster = resources.enter_context(teams.beyond_slow_link())
+    rows, constant = work.operands()
+    weights = cluster.put(constant)
+
+    def in_turn() -> Any:
+        return cluster.run(cluster.keep(work.expression(cluster.put(rows), weights), durable=False))
+
+    together = calling("one job", "", lambda: cluster.run(work.expression(rows, weights)))
+    return [(work, [together, calling("put, keep and fetch", "", in_turn)])]
+
+
 def _transformer(cluster: plait.Cluster, layers: int) -> plait.Tensor:
     """20 ops a layer, of which 8 are views."""
 
@@ -187,6 +205,9 @@ CASES = [
     PlanningTime("planning", "planning 1,000 ops of a transformer for 8 workers", {"planner": 50}),
     Choices("choices-shared", "shared memory", {"planner": 1.1}, lambda: subject.cluster(workers=2)),
     Choices("choices-link", "a link of 1 Gbit/s", {"planner": 1.1}, teams.over_slow_link),
+    Comparison(
+        "overlap", "a client beyond that link: transfers beside compute", {"planner": None}, _overlapped
+    ),
     # In f32 both workers would hand the product to OpenBLAS, and neither would be slower.
     Unequal(
         "unequal-matmul",
