@@ -48,7 +48,7 @@ class Model(ABC):
         for name, weight in self.weights.items():
             if scheme and len(weight.shape) == 2:
                 self.weights[name] = self.quantized(name, weight, scheme)
-        self.forget()
+        self.make_cache()
 
     @abstractmethod
     def configure(self, config: dict[str, Any]) -> None: ...
@@ -63,12 +63,19 @@ class Model(ABC):
         """Gives a resident, with blocks along the axis that the matrix's product sums over."""
         return self.cluster.keep(plait.quantize(matrix, scheme))
 
-    def forget(self) -> None:
-        """Empties the cache. It is not durable, since the tokens can fill it again."""
+    def make_cache(self) -> None:
+        """It is not durable, since the tokens can fill it again."""
         empty = plait.zeros((self.key_heads, 0, self.head_size), "f32")
         self.cache = [[self.cluster.keep(empty, durable=False) for _ in "kv"] for _ in range(self.layers)]
         self.length = 0
         self.step = self.cluster.prepare(self.best_token)
+
+    def forget(self) -> None:
+        """Empties the cache for another text. The step stays prepared."""
+        for keys, values in self.cache:
+            self.cluster.remove(keys, 0, None, axis=1)
+            self.cluster.remove(values, 0, None, axis=1)
+        self.length = 0
 
     def best_token(self, tokens: Tensor, positions: Tensor) -> Tensor:
         return plait.top_k(self.logits(self.hidden_states(tokens, positions)[-1]), 1)[1]
@@ -93,7 +100,7 @@ class Model(ABC):
                 if error.code != "lost" or self.length == 0:
                     raise
                 print(f"\n[{error}; filling the cache again]", file=sys.stderr)
-                self.forget()
+                self.make_cache()
                 continue
             self.length = len(tokens)
             tokens.append(int(best[0]))

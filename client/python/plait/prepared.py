@@ -199,7 +199,9 @@ class Prepared:
             return False
         if compiled.checked_at != self._registry.changes:
             changes = self._registry.changes
-            for key, (dtype, shape) in compiled.assumptions.items():
+            changed = self._registry.changed_since(compiled.checked_at) if compiled.checked_at >= 0 else None
+            for key in compiled.assumptions if changed is None else changed & compiled.assumptions.keys():
+                dtype, shape = compiled.assumptions[key]
                 stored = self._registry.find(key)
                 if stored is None or stored.dtype != dtype or len(stored.shape) != len(shape):
                     return False

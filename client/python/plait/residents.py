@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 import weakref
+from collections import deque
 from collections.abc import Hashable
 
 from . import dtypes
@@ -11,6 +13,8 @@ from . import plait_pb2 as pb
 from .connection import Connection
 from .graph import Stored
 from .quantized import Quantization
+
+_REMEMBERED_CHANGES = 4096
 
 
 def release_with(holder: object, connection: Connection, session: int, release: pb.Release) -> None:
@@ -24,11 +28,18 @@ class Registry:
     def __init__(self, connection: Connection) -> None:
         self.connection = connection
         self.changes = 0  # counts the updates of records
+        self._changed: deque[Hashable] = deque(maxlen=_REMEMBERED_CHANGES)  # their keys, newest first
         self._lock = threading.Lock()
         self._records: weakref.WeakValueDictionary[Hashable, Stored] = weakref.WeakValueDictionary()
 
     def find(self, key: Hashable) -> Stored | None:
         return self._records.get(key)
+
+    def changed_since(self, changes: int) -> set[Hashable] | None:
+        """The keys of the records that were updated after that count. None if they are too many."""
+        with self._lock:
+            count = self.changes - changes
+            return set(itertools.islice(self._changed, count)) if count <= len(self._changed) else None
 
     def note(self, tensor: pb.Tensor) -> Stored:
         """Takes in what the coordinator says of a resident."""
@@ -43,5 +54,6 @@ class Registry:
             stored.shape = tuple(tensor.shape)
             stored.dtype = dtypes.FROM_WIRE[tensor.dtype]
             stored.quantization = Quantization.from_wire(tensor)
+            self._changed.appendleft(key)
             self.changes += 1
         return stored
