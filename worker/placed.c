@@ -36,18 +36,18 @@ static bool copy_in_stages(const Array *array, const Step *step, Backend *backen
     for (int64_t done = 0; done < box_count(&whole);) {
         Box box = box_chunk(&whole, done, min_i64(box_count(&whole) - done, staging_bytes / size));
         Array part = array_part(array, &box);
-        Array staged = array_dense(array->dtype, &box.shape, staging);
+        bool is_run = layout_is_dense(&part.layout);
+        Array staged = is_run ? part : array_dense(array->dtype, &box.shape, staging);
         int64_t offset = step->shipment->offset + done * size;
         int64_t bytes = box_count(&box) * size;
-        if (step->kind == STEP_SEND) {
-            if (!backend->functions->read(backend, buffer, offset, staging, bytes, error))
-                return false;
-            array_copy(&part, &staged);
-        } else {
+        bool is_sent = step->kind == STEP_SEND;
+        if (!is_sent && !is_run)
             array_copy(&staged, &part);
-            if (!backend->functions->write(backend, buffer, offset, staging, bytes, error))
-                return false;
-        }
+        if (is_sent ? !backend->functions->read(backend, buffer, offset, array_start(&staged), bytes, error)
+                    : !backend->functions->write(backend, buffer, offset, array_start(&staged), bytes, error))
+            return false;
+        if (is_sent && !is_run)
+            array_copy(&part, &staged);
         done += box_count(&box);
     }
     return true;
