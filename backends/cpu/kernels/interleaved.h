@@ -11,14 +11,16 @@
 enum {
     PASS_VECTORS = 3, // of rows, at most
     PASS_COLUMNS = REGISTERS / 4,
+    RUN_BYTES = 8192, // of b, for each of several passes in turn
 };
 
 typedef Real Cell __attribute__((vector_size(CELL_BYTES), aligned(sizeof(Real)), may_alias));
 
-// Some rows over some columns, through the whole depth.
+// Some rows over some tiles of columns, through the whole depth.
 typedef struct {
     int64_t row;
-    int64_t column;
+    int64_t first_column;
+    int64_t stop_column;
     int vectors;   // of rows
     const Real *a; // interleaved
     Lookahead lookahead;
@@ -90,14 +92,14 @@ INLINE Vector total_cells(const Vector *sums) {
     return totals;
 }
 
-static __attribute__((noinline)) void store_totals_one_by_one(const Product *product, int64_t row,
-                                                              int64_t column, const Real *totals) {
-    const Real *addend = product->addend;
-    for (int64_t i = 0; i < min_i64(product->rows - row, CELLS); i++) {
-        for (int64_t j = 0; j < min_i64(product->columns - column, CELL_LANES); j++) {
+static __attribute__((noinline)) void store_totals_one_by_one(Product product, int64_t row, int64_t column,
+                                                              Vector totals) {
+    const Real *addend = product.addend;
+    for (int64_t i = 0; i < min_i64(product.rows - row, CELLS); i++) {
+        for (int64_t j = 0; j < min_i64(product.columns - column, CELL_LANES); j++) {
             Real total = totals[i * CELL_LANES + j];
-            ((Real *)product->out)[(row + i) * product->out_stride + column + j] =
-                addend ? total + addend[(row + i) * product->addend_stride + column + j] : total;
+            ((Real *)product.out)[(row + i) * product.out_stride + column + j] =
+                addend ? total + addend[(row + i) * product.addend_stride + column + j] : total;
         }
     }
 }
@@ -107,7 +109,7 @@ INLINE void store_totals(const Product *product, int64_t row, int64_t column, Ve
     totals *= (Real)product->alpha;
     memcpy(cells, &totals, sizeof totals);
     if (column + CELL_LANES > product->columns) {
-        store_totals_one_by_one(product, row, column, (const Real *)cells);
+        store_totals_one_by_one(*product, row, column, totals);
         return;
     }
     const Real *addend = product->addend;
@@ -121,13 +123,8 @@ INLINE void store_totals(const Product *product, int64_t row, int64_t column, Ve
     }
 }
 
-// At the edge the last column is repeated, and the repeats are not stored.
-INLINE void run_pass_of(const Product *product, const Pass *pass, int vectors, DType dtype) {
-    PassState state = {pass->a, matrix_element(&product->b, 0, pass->column)};
-    UNROLL
-    for (int i = 0; i < PASS_COLUMNS; i++)
-        state.columns[i] =
-            min_i64(i, product->columns - 1 - pass->column) * product->b.column_stride * loadable_size(dtype);
+INLINE void run_tile(const Product *product, const Pass *pass, PassState state, int64_t column, int vectors,
+                     DType dtype) {
     const char *fetching = state.b;
     const int64_t line = CACHE_LINE / loadable_size(dtype);
     int64_t left = product->depth;
@@ -147,7 +144,22 @@ INLINE void run_pass_of(const Product *product, const Pass *pass, int vectors, D
     for (int64_t i = 0; i < vectors; i++) {
         UNROLL
         for (int j = 0; j < PASS_COLUMNS; j += CELL_LANES)
-            store_totals(product, pass->row + i * CELLS, pass->column + j, total_cells(&state.sums[i][j]));
+            store_totals(product, pass->row + i * CELLS, column + j, total_cells(&state.sums[i][j]));
+    }
+}
+
+// A tile at the edge is alone in its pass. It repeats the last column, and the repeats are not stored.
+INLINE void run_pass_of(const Product *given_product, const Pass *given_pass, int vectors, DType dtype) {
+    const Product product = *given_product; // copies that stores cannot change
+    const Pass pass = *given_pass;
+    int64_t step = product.b.column_stride * loadable_size(dtype);
+    PassState state = {pass.a, product.b.address + pass.first_column * step};
+    UNROLL
+    for (int i = 0; i < PASS_COLUMNS; i++)
+        state.columns[i] = min_i64(i, pass.stop_column - 1 - pass.first_column) * step;
+    for (int64_t column = pass.first_column; column < pass.stop_column; column += PASS_COLUMNS) {
+        run_tile(&product, &pass, state, column, vectors, dtype);
+        state.b += PASS_COLUMNS * step;
     }
 }
 
@@ -182,7 +194,13 @@ static void multiply_interleaved(const Product *product) {
     int64_t share = divide_up(column_bytes, passes);
     int first_vectors = vectors_of_pass(product->rows);
     Pass pass = {.pace = divide_up(CACHE_LINE, passes)};
-    for (; pass.column < product->columns; pass.column += PASS_COLUMNS) {
+    // Later passes must find their tiles in the cache, and short ones would feel the cost of starting.
+    int64_t run =
+        passes == 1 ? product->columns : divide_up(RUN_BYTES, PASS_COLUMNS * column_bytes + 1) * PASS_COLUMNS;
+    int64_t whole = product->columns - product->columns % PASS_COLUMNS;
+    for (; pass.first_column < product->columns; pass.first_column = pass.stop_column) {
+        pass.stop_column =
+            pass.first_column < whole ? min_i64(pass.first_column + run, whole) : product->columns;
         pass.a = product->workspace;
         pass.lookahead = lookahead;
         for (pass.row = 0; pass.row < product->rows; pass.row += pass.vectors * (int64_t)CELLS) {
