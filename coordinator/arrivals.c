@@ -1,13 +1,5 @@
 #include "coordinator/arrivals.h"
 
-bool arrivals_lack(const Arrivals *arrivals, int input) {
-    for (int i = arrivals->next; i < arrivals->count; i++) {
-        if (arrivals->order[i] == (uint32_t)input)
-            return true;
-    }
-    return false;
-}
-
 bool arrivals_cover(const Arrivals *arrivals, const Shipment *shipment, const Shape *shape, int64_t bytes) {
     if (bytes == 0 || !arrivals_lack(arrivals, shipment->tensor))
         return true;

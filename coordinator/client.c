@@ -75,6 +75,10 @@ bool job_is_uploading(const Job *job) {
     return arrivals_are_pending(&job->arrivals);
 }
 
+bool job_has_head_start(const Job *job) {
+    return job->state == JOB_RUNNING && (job_is_uploading(job) || job->is_set_back);
+}
+
 void job_leave_queue(Job *job) {
     if (job->state == JOB_DELIVERING)
         return;

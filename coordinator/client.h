@@ -117,6 +117,10 @@ MUST_CHECK Job *job_create(Client *client, uint64_t request, Error *error);
 Job *job_find(const Client *client, uint64_t request);
 bool job_is_release(const Job *job);
 bool job_is_uploading(const Job *job);
+
+// Whether it runs on one, or is giving one up. Such a job is its client's first.
+bool job_has_head_start(const Job *job);
+
 void job_leave_queue(Job *job);
 
 // Frees its request's id, and silences it.

@@ -57,7 +57,7 @@ void job_fail_now(Scheduler *scheduler, Job *job, const Error *reason) {
 }
 
 void job_set_back(Job *job) {
-    if (job->state != JOB_RUNNING || !job_is_uploading(job))
+    if (!job_has_head_start(job))
         return;
     job->is_set_back = true;
     execution_cancel(job->execution, &(Error){ERROR_CANCELLED, "its workers are needed elsewhere"});
@@ -78,6 +78,7 @@ static void end_attempt(Scheduler *scheduler, Job *job, bool was_committed) {
         free(job->outcome->receipt);
     job->outcome = NULL;
     job->state = JOB_WAITING;
+    job->is_set_back = false;
     scheduler_notice(scheduler, job->client);
     if (!job->execution)
         return;
@@ -199,18 +200,17 @@ static void count_save(Scheduler *scheduler, const Job *job, int change) {
         job->origin.ledger->saving += change;
 }
 
-// A head start counts as an attempt only if it lost a worker.
 static void forget_head_start(Scheduler *scheduler, Job *job) {
     log_job(LOG_DEBUG, job->id, "its head start is given up");
-    job->attempts -= !job->execution->is_abandoned;
-    job->is_set_back = false;
+    job->attempts--;
     end_attempt(scheduler, job, false);
     binding_undo(job, scheduler->store);
 }
 
 void job_finish(Scheduler *scheduler, Job *job) {
     Error error;
-    if (job->execution && !job->is_doomed && (job->is_set_back || job_is_uploading(job))) {
+    // A head start counts as an attempt only if it lost a worker.
+    if (job_has_head_start(job) && !job->is_doomed && !job->execution->is_abandoned) {
         forget_head_start(scheduler, job);
     } else if (job->execution && job->execution->failure.code != ERROR_NONE) {
         finish_failed(scheduler, job);

@@ -36,7 +36,7 @@ void overlap_order_arguments(const Plan *plan, Arrivals *arrivals) {
         demands[i] = (Demand){demands[arrivals->order[i]].last_step, arrivals->order[i]};
     qsort(demands, (size_t)arrivals->count, sizeof *demands, compare_demands);
     for (int i = 0; i < arrivals->count; i++)
-        arrivals->order[i] = demands[i].input;
+        arrivals_place(arrivals, i, demands[i].input);
     free(demands);
 }
 

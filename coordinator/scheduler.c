@@ -25,7 +25,7 @@ void scheduler_notice(Scheduler *scheduler, Client *client) {
 static Job *next_job(const Client *client) {
     Job *job = client->first;
     for (; job && (job->state == JOB_RUNNING || job->state == JOB_SAVING); job = job->next) {
-        if (job->changes_store || job_is_uploading(job) || job->is_set_back)
+        if (job->changes_store || job_has_head_start(job))
             return NULL;
     }
     if (!job || job->state != JOB_WAITING || job_is_uploading(job))

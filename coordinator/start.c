@@ -199,6 +199,14 @@ static Attempt start_bound(Scheduler *scheduler, Job *job, Error *error) {
     return execute_take(scheduler, job, cached, error);
 }
 
+// What a head start holds, of memory or of a quota, is given up for any job that is blocked.
+static bool may_fit_soon(const Scheduler *scheduler, const Error *error) {
+    const Client *client = error->code == ERROR_OUT_OF_MEMORY ? scheduler->first_in_turn : NULL;
+    while (client && !(client->first && job_has_head_start(client->first)))
+        client = client->next_in_turn;
+    return client != NULL;
+}
+
 static Attempt start_run(Scheduler *scheduler, Job *job, Error *error) {
     if (!membership_is_settled(scheduler->membership))
         return JOB_BLOCKED;
@@ -206,7 +214,7 @@ static Attempt start_run(Scheduler *scheduler, Job *job, Error *error) {
         binding_make(job, scheduler->store, error) ? start_bound(scheduler, job, error) : JOB_FAILED;
     if (job->attempts == 0)
         binding_undo(job, scheduler->store);
-    return attempt;
+    return attempt == JOB_FAILED && may_fit_soon(scheduler, error) ? JOB_BLOCKED : attempt;
 }
 
 static Attempt start_deletion(Store *store, Job *job, Error *error) {
@@ -276,15 +284,28 @@ bool job_check_early(Scheduler *scheduler, Job *job, Error *error) {
                           : error->code == ERROR_UNAVAILABLE || fits_after_eviction(scheduler, &query, error);
     if (cached && job->takes_order)
         overlap_order_arguments(cached->plan, &job->arrivals);
-    job->may_start_early = cached && overlap_suits_upload(cached->plan, &job->arrivals);
+    // A profile would blame the cluster for the client's pace, and a resident could be replaced before its
+    // append.
+    job->may_start_early = cached && !job->is_profiled && !job->is_traced &&
+                           job->function->update_count == 0 &&
+                           overlap_suits_upload(cached->plan, &job->arrivals);
     cached_plan_release(cached);
     binding_undo(job, scheduler->store);
-    return may_run;
+    return may_run || may_fit_soon(scheduler, error);
+}
+
+static bool has_idle_member(const Team *team) {
+    for (int rank = 0; rank < team->size; rank++) {
+        if (is_available(team->members[rank]))
+            return true;
+    }
+    return false;
 }
 
 // What goes wrong here will again when the job's turn comes, and is reported then.
 void job_try_head_start(Scheduler *scheduler, Job *job) {
-    if (!job->may_start_early || scheduler->has_blocked_job || !membership_is_settled(scheduler->membership))
+    if (!job->may_start_early || scheduler->has_blocked_job ||
+        !membership_is_settled(scheduler->membership) || !has_idle_member(&scheduler->membership->team))
         return;
     Error error;
     PlanQuery query = {job->function, job->residents, &scheduler->membership->team};

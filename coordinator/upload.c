@@ -14,7 +14,8 @@ static void end_argument(Job *job) {
 
 bool upload_start(Job *job, const Plait__Run *run, Spool *spool, Error *error) {
     const Function *function = job->function;
-    Arrivals arrivals = {ARENA_NEW(&job->arena, uint32_t, function->job->n_inputs)};
+    Arrivals arrivals = {ARENA_NEW(&job->arena, uint32_t, function->job->n_inputs),
+                         ARENA_NEW(&job->arena, int, function->job->n_inputs)};
     if (job->arena.failed)
         return FAIL_NO_MEMORY(error);
     size_t given = 0;
@@ -26,7 +27,7 @@ bool upload_start(Job *job, const Plait__Run *run, Spool *spool, Error *error) {
         given++;
         bool is_whole = data.len > 0 || tensor_type_bytes(&function->types[i]) == 0;
         if (!is_whole)
-            arrivals.order[arrivals.count++] = (uint32_t)i;
+            arrivals_place(&arrivals, arrivals.count++, (uint32_t)i);
         else if (!function_read_input(function, i, &data, spool, &job->arguments[i], error))
             return false;
     }

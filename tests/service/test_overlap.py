@@ -88,6 +88,31 @@ def test_a_worker_that_dies_during_the_upload(site):
         client.wait_for(jobs_running=0)
         site.add_worker()
         finish_upload(client, attempts=2)
+        assert client.status().jobs_retried == 1
+
+
+def test_a_stalled_upload_does_not_pin_a_deleted_tensor(site):
+    site.serve(workers=1)
+    other = site.connect()
+    large = plait.zeros((35 * 1024, 1024), "f32")
+    other.keep(large, "w", durable=False)
+    inputs = [argument("x", *VALUES.shape), pb.Input(name="w", resident="w")]
+    with Client(site.address) as client:
+        client.run(job(inputs, [node("relu"), node("sum", "w", "z")], "y z"))
+        upload(client, 0, MOST)
+        assert client.status().jobs_running == 1
+        other.delete("w")
+        other.keep(large, "v", durable=False)
+        assert_error(upload(client, MOST, len(DATA)), "NOT_FOUND", "'w'")
+
+
+def test_a_profile_leaves_out_the_upload(site):
+    site.serve(workers=1)
+    with Client(site.address) as client:
+        client.ask(run=pb.Run(job=RELU, profile=True))
+        upload(client, 0, MOST)
+        assert client.status().jobs_running == 0
+        finish_upload(client, attempts=1)
 
 
 def test_a_bad_chunk_or_a_cancellation_frees_the_workers(site):

@@ -202,6 +202,8 @@ class Run(Exchange):
         self._start_download(connection)
 
     def _start_download(self, connection: Connection) -> None:
+        if self._progress:
+            self._progress.clear()
         self._missing_bytes = sum(x.nbytes for x in self.outputs if not isinstance(x, Resident))
         self._progress = Progress("receiving", self._missing_bytes)
         self._ask_for_chunks(connection)
