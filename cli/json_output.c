@@ -1,5 +1,6 @@
 #include "cli/json_output.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -60,7 +61,8 @@ json_t *json_from_message(const ProtobufCMessage *message) {
 static bool print_take(json_t *value, size_t indent, Error *error) {
     if (!value)
         return FAIL_NO_MEMORY(error);
-    json_dumpf(value, stdout, JSON_INDENT(indent) | JSON_REAL_PRECISION(6));
+    // More digits would show 0.1 as 0.10000000000000001.
+    json_dumpf(value, stdout, JSON_INDENT(indent) | JSON_REAL_PRECISION(DBL_DIG));
     putchar('\n');
     json_decref(value);
     return true;

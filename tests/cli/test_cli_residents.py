@@ -5,8 +5,11 @@ import pty
 import time
 
 import numpy as np
+import pytest
 from cli_shell import assert_close, random
 from safetensors.numpy import load_file, save_file
+
+import plait
 
 
 def names(client):
@@ -115,3 +118,12 @@ def test_a_long_transfer_shows_progress_on_a_terminal(client):
     os.close(screen)
     assert b"receiving big: " in shown and b" of 16.0 MiB" in shown
     assert shown.endswith(b"\r\033[K")
+
+
+def test_json_keeps_the_digits_of_a_counter(client):
+    client.check_product()
+    printed = [worker["busy_seconds"] for worker in client.json("status")["workers"]]
+    with plait.connect(client.environment["PLAIT_ADDRESS"]) as cluster:
+        exact = [worker["busy_seconds"] for worker in cluster.status()["workers"]]
+    assert min(exact) > 0
+    assert printed == pytest.approx(exact, rel=1e-14, abs=0)

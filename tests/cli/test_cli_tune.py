@@ -7,7 +7,7 @@ import pytest
 from cli_shell import random
 from safetensors.numpy import save_file
 
-PRINTED = 1e-4  # figures have six digits
+PRINTED = 1e-12  # figures have fifteen digits
 
 # Signs are all that the second has, so one bit holds it exactly.
 MODEL = {"normal": random(96, 256), "signs": np.sign(random(96, 256, seed=1)), "bias": random(96)}
