@@ -3,7 +3,7 @@
 #pragma once
 
 #include "core/quantized.h"
-#include "ops/rewrite.h"
+#include "ops/graph_nodes.h"
 
 typedef struct {
     Graph *graph;
