@@ -135,9 +135,10 @@ static bool read_descriptor(const char *descriptor, DType *dtype, Error *error) 
         {'M', "datetime64"}, {'m', "timedelta64"},
         {'V', "raw bytes"},
     };
-    // NumPy saves ml_dtypes' bfloat16 so. Its own raw bytes have no byte order, and read '|V2'.
+    // NumPy saves ml_dtypes' bfloat16 so. Loading that and saving it again drops the byte order.
     *dtype = DTYPE_BF16;
-    if (strcmp(descriptor, "<V2") == 0)
+    if (strcmp(descriptor, "<V2") == 0 || strcmp(descriptor, "|V2") == 0 ||
+        strcmp(descriptor, "bfloat16") == 0)
         return true;
     const char *code = descriptor + (strchr("<>|=", *descriptor) != NULL);
     for (*dtype = DTYPE_NONE; *dtype < DTYPE_COUNT; ++*dtype) {

@@ -79,6 +79,13 @@ def test_bf16_as_numpy_saves_it():
     array = random_array((5, 3), ml_dtypes.bfloat16)
     np.save("a.npy", array)
     assert_same(read_all("a.npy")[""], array)
+    np.save("again.npy", np.load("a.npy"))
+    assert_same(read_all("again.npy")[""], array)
+    with open("named.npy", "wb") as file:
+        header = {"descr": "bfloat16", "fortran_order": False, "shape": array.shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        file.write(array.tobytes())
+    assert_same(read_all("named.npy")[""], array)
 
 
 @pytest.mark.parametrize("write", [np.savez, np.savez_compressed])
@@ -198,7 +205,7 @@ BAD_FILES = {
     "complex": (written(np.save, np.zeros(2, "c8")), "complex ('<c8')"),
     "strings": (written(np.save, np.array(["a"])), "text"),
     "structured": (written(np.save, np.zeros(2, "i4,f4")), "structured"),
-    "raw bytes": (written(np.save, np.zeros(2, "V2")), "raw bytes"),
+    "raw bytes": (written(np.save, np.zeros(2, "V3")), "raw bytes"),
     "nine axes": (written(np.save, np.zeros((1,) * 9)), "9 axes"),
     "npy version": (b"\x93NUMPY\4\0" + bytes(8), "version 4"),
     "npy header cut": (written(np.save, SQUARE)[:40], "truncated"),
