@@ -46,6 +46,17 @@ def test_npz(pair, tmp_path, save):
     assert_loads(pair, str(tmp_path / "x.npz"), arrays)
 
 
+def test_members_of_an_npz_that_are_not_npy_are_skipped(pair, tmp_path):
+    arrays = {"a": normal(3, 2), "bare": normal(4)}
+    np.savez(tmp_path / "x.npz", a=arrays["a"])
+    with zipfile.ZipFile(tmp_path / "x.npz", "a") as archive:
+        archive.writestr("notes.txt", "trained for a week")
+        archive.writestr("options.pkl", pickle.dumps({}))
+        with archive.open("bare", "w") as file:
+            np.save(file, arrays["bare"])
+    assert_loads(pair, tmp_path / "x.npz", arrays)
+
+
 def test_safetensors_and_their_index(pair, tmp_path):
     shards = {
         "one.safetensors": {str(dtype): normal(2, 3, dtype=dtype) for dtype in DTYPES},
@@ -107,6 +118,11 @@ def write_checkpoint(file):
         archive.writestr("model/data.pkl", pickle.dumps({}))
 
 
+def write_other_archive(file):
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("notes.txt", "no tensors")
+
+
 BAD_FILES = {
     "short span": (write_entry(bytes(4), data_offsets=[0, 4]), "invalid", "64 bytes"),
     "span past the end": (write_entry(bytes(60)), "invalid", "truncated"),
@@ -124,6 +140,7 @@ BAD_FILES = {
     "objects": (lambda file: np.save(file, np.array([{}])), "unsupported", "pickle"),
     "pickle": (write_bytes(pickle.dumps([1])), "unsupported", "pickle"),
     "checkpoint": (write_checkpoint, "unsupported", "pickle"),
+    "other archive": (write_other_archive, "unsupported", "without .npy files"),
     "lfs": (write_bytes(b"version https://git-lfs.github.com/spec/v1\noid sha256:0\n"), "invalid", "Git LFS"),
     "other json": (write_bytes(b'{"hidden_size": 8}'), "invalid", "weight_map"),
     "unknown": (write_bytes(b"GGUF" + bytes(100)), "unsupported", ".safetensors"),

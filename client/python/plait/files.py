@@ -153,11 +153,23 @@ def _read_npy(label: str, opener: Callable[[], IO[bytes]], size: int) -> Value:
     return views.reverse_axes(value) if is_fortran else value
 
 
+def _holds_npy(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bool:
+    if member.filename.endswith(".npy"):
+        return True
+    # A member that is encrypted, or packed by an unknown method, is skipped like any other stranger.
+    with contextlib.suppress(RuntimeError), archive.open(member) as file:
+        return file.read(len(_NPY_MAGIC)) == _NPY_MAGIC
+    return False
+
+
 def _read_npz(path: Path, resources: contextlib.ExitStack) -> dict[str, Value]:
     archive = resources.enter_context(zipfile.ZipFile(path))
-    members = [member for member in archive.infolist() if not member.is_dir()]
-    if any(member.filename.endswith(".pkl") for member in members):
+    names = [member.filename for member in archive.infolist() if not member.is_dir()]
+    members = [member for member in archive.infolist() if _holds_npy(archive, member)]
+    if any(name.endswith("data.pkl" if members else ".pkl") for name in names):
         raise Error("unsupported", _PICKLE)
+    if names and not members:
+        raise Error("unsupported", f"it is a zip archive without .npy files; {_ACCEPTED}")
     values = {}
     for member in members:
 
