@@ -204,6 +204,12 @@ def test_clients_append_to_one_tensor(pair):
     pair.delete("common")
 
 
+def test_an_address_without_a_transport_is_tcp(pair):
+    with plait.connect(pair.address.removeprefix("tcp://")) as client:
+        assert client.address == pair.address and client.address.startswith("tcp://")
+        assert_works(client)
+
+
 def test_the_address_may_come_from_the_environment(pair, monkeypatch):
     monkeypatch.setenv("PLAIT_ADDRESS", pair.address)
     with plait.connect() as client:

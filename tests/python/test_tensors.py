@@ -71,7 +71,7 @@ Q = tensor(4, 5, 8)
         (lambda: X[0.5], ["integer"]),
         (lambda: np.asarray(X), ["run"]),
         (lambda: bool(X), ["run"]),
-        (lambda: plait.connect("localhost:7440"), ["tcp://"]),
+        (lambda: plait.connect("localhost"), ["tcp://"]),
         (lambda: plait.connect("tcp://127.0.0.1"), ["cannot connect"]),
         (lambda: plait.local(workers=0), ["workers"]),
     ],

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -353,6 +354,8 @@ class Cluster:
 def connect(address: str | None = None, key: Any = None, timeout: float | None = None) -> Cluster:
     """Connects to the coordinator at `address`, else at $PLAIT_ADDRESS, else at tcp://127.0.0.1:7440.
 
+    An address is tcp://HOST:PORT, just HOST:PORT, or ipc://PATH.
+
     `key` is the path of a file from `plait keygen`, by default $PLAIT_KEY. `timeout` is how many seconds the
     coordinator may take to appear, or may later stay silent or away. It does not limit a job.
     """
@@ -360,6 +363,8 @@ def connect(address: str | None = None, key: Any = None, timeout: float | None =
         key = os.environ.get("PLAIT_KEY") or None
     if address is None:
         address = os.environ.get("PLAIT_ADDRESS") or DEFAULT_ADDRESS
+    if isinstance(address, str) and re.fullmatch(r"[^/]+:[0-9]+", address):
+        address = f"tcp://{address}"
     if not isinstance(address, str) or not address.startswith(("tcp://", "ipc://")):
         raise invalid(f"cannot connect to {address!r}; an address looks like {DEFAULT_ADDRESS}")
     if timeout is not None:
