@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "client/attributes.h"
 #include "ops/graph.h"
 #include "proto/wire.h"
 
@@ -60,36 +61,6 @@ static int count_outputs(const Job *job, const OpLine *line, const int *inputs, 
     return count;
 }
 
-static Plait__Attribute *new_attribute(const Setting *setting, Arena *arena) {
-    Plait__Attribute value = PLAIT__ATTRIBUTE__INIT;
-    Plait__Integers integers = PLAIT__INTEGERS__INIT;
-    switch (setting->type) {
-    case SETTING_INTEGER:
-        value.value_case = PLAIT__ATTRIBUTE__VALUE_INTEGER;
-        value.integer = setting->integer;
-        break;
-    case SETTING_NUMBER:
-        value.value_case = PLAIT__ATTRIBUTE__VALUE_NUMBER;
-        value.number = setting->number;
-        break;
-    case SETTING_FLAG:
-        value.value_case = PLAIT__ATTRIBUTE__VALUE_FLAG;
-        value.flag = setting->integer != 0;
-        break;
-    case SETTING_TEXT:
-        value.value_case = PLAIT__ATTRIBUTE__VALUE_TEXT;
-        value.text = (char *)setting->text;
-        break;
-    case SETTING_INTEGERS:
-        value.value_case = PLAIT__ATTRIBUTE__VALUE_INTEGERS;
-        integers.values = (int64_t *)setting->integers;
-        integers.n_values = setting->integer_count;
-        value.integers = &integers;
-        break;
-    }
-    return wire_copy(arena, &value.base);
-}
-
 // A file that holds several tensors shows these names.
 static char *output_name(Job *job, int index, int count) {
     char name[32] = "output";
@@ -109,19 +80,13 @@ static bool add_node(Job *job, const OpLine *line, const int *inputs, int output
     node->op = (char *)line->op->name;
     node->inputs = ARENA_NEW(arena, char *, line->operand_count);
     node->outputs = ARENA_NEW(arena, char *, output_count);
-    node->attributes =
-        wire_new_messages(arena, &plait__node__attributes_entry__descriptor, line->setting_count);
     if (arena->failed)
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < line->operand_count; i++)
         node->inputs[node->n_inputs++] = inputs[i] < 0 ? "" : message->inputs[inputs[i]]->name;
     for (int i = 0; i < output_count; i++)
         node->outputs[node->n_outputs++] = output_name(job, i, output_count);
-    for (int i = 0; i < line->setting_count; i++) {
-        Plait__Node__AttributesEntry *entry = node->attributes[node->n_attributes++];
-        entry->key = (char *)line->settings[i].name;
-        entry->value = new_attribute(&line->settings[i], arena);
-    }
+    attributes_write(arena, node, line->settings, line->setting_count);
     return !arena->failed || FAIL_NO_MEMORY(error);
 }
 

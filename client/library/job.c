@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "client/attributes.h"
 #include "proto/wire.h"
 
 typedef struct {
@@ -80,49 +81,11 @@ static bool write_input(Job *job, int index, Error *error) {
     return !tensor->use || job_bind_resident(job, index, tensor->use->resident, error);
 }
 
-// An attribute and the messages within it.
-typedef struct {
-    Plait__Attribute value;
-    Plait__Integers integers;
-} AttributeParts;
-
-static void write_attribute(const Setting *setting, AttributeParts *parts) {
-    Plait__Attribute *value = &parts->value;
-    plait__attribute__init(value);
-    switch (setting->type) {
-    case SETTING_INTEGER:
-        value->value_case = PLAIT__ATTRIBUTE__VALUE_INTEGER;
-        value->integer = setting->integer;
-        break;
-    case SETTING_NUMBER:
-        value->value_case = PLAIT__ATTRIBUTE__VALUE_NUMBER;
-        value->number = setting->number;
-        break;
-    case SETTING_FLAG:
-        value->value_case = PLAIT__ATTRIBUTE__VALUE_FLAG;
-        value->flag = setting->integer != 0;
-        break;
-    case SETTING_TEXT:
-        value->value_case = PLAIT__ATTRIBUTE__VALUE_TEXT;
-        value->text = (char *)setting->text;
-        break;
-    case SETTING_INTEGERS:
-        plait__integers__init(&parts->integers);
-        parts->integers.values = (int64_t *)setting->integers;
-        parts->integers.n_values = setting->integer_count;
-        value->value_case = PLAIT__ATTRIBUTE__VALUE_INTEGERS;
-        value->integers = &parts->integers;
-        break;
-    }
-}
-
 static bool write_node(Job *job, const Operation *operation, Plait__Node *node, Error *error) {
     node->op = (char *)operation->op->name;
     node->inputs = ARENA_NEW(&job->arena, char *, operation->input_count);
     node->outputs = ARENA_NEW(&job->arena, char *, operation->output_count);
-    node->attributes =
-        wire_new_messages(&job->arena, &plait__node__attributes_entry__descriptor, operation->setting_count);
-    AttributeParts *parts = ARENA_NEW(&job->arena, AttributeParts, operation->setting_count);
+    attributes_write(&job->arena, node, operation->settings, operation->setting_count);
     if (job->arena.failed)
         return FAIL_NO_MEMORY(error);
     for (int i = 0; i < operation->input_count; i++)
@@ -130,12 +93,6 @@ static bool write_node(Job *job, const Operation *operation, Plait__Node *node, 
             operation->inputs[i] ? find_name(job, operation->inputs[i])->text : "";
     for (int i = 0; i < operation->output_count; i++)
         node->outputs[node->n_outputs++] = find_name(job, operation->outputs[i])->text;
-    for (int i = 0; i < operation->setting_count; i++) {
-        write_attribute(&operation->settings[i], &parts[i]);
-        node->attributes[i]->key = (char *)operation->settings[i].name;
-        node->attributes[i]->value = &parts[i].value;
-    }
-    node->n_attributes = (size_t)operation->setting_count;
     return true;
 }
 
