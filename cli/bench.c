@@ -31,7 +31,7 @@ static bool check_arguments(const Arguments *arguments, Error *error) {
         if (op->view || op->splice)
             return FAIL(error, ERROR_INVALID, "%s computes nothing, so there is nothing to time", op->name);
     }
-    if (arguments->operands.count > 0 && arguments_find(arguments, "limits"))
+    if (arguments->operands.count > 0 && arguments_has_typed(arguments, "limits"))
         return FAIL(error, ERROR_INVALID, "--limits runs no op, so it takes none");
     if (arguments_number(arguments, "repeats", DEFAULT_REPEATS) > TRIAL_MAX_REPEATS)
         return FAIL(error, ERROR_INVALID, "--repeats may be at most %d", TRIAL_MAX_REPEATS);

@@ -19,7 +19,7 @@ bool destinations_assign(Plait__Job *job, const Arguments *arguments, Error *err
     for (size_t i = 0; i < job->n_outputs; i++)
         wanted += is_unassigned(job->outputs[i]);
     int given = arguments_count(arguments, "output");
-    if (wanted == 0 && given > 0)
+    if (wanted == 0 && arguments_has_typed(arguments, "output"))
         return FAIL(error, ERROR_INVALID, "-o cannot apply: every output already has a place to go");
     if (wanted > 0 && given != wanted && given != 1) {
         if (wanted == 1)

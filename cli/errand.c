@@ -21,7 +21,7 @@ static bool choose_cluster(Errand *errand, const char **address, Error *error) {
                     "--connect cannot apply under a launcher: its ranks are the workers");
     if (arguments_has_typed(arguments, "key"))
         return FAIL(error, ERROR_INVALID, "--key needs --connect: a private cluster has no keys");
-    if (arguments_find(arguments, "keep") && !errand->is_explained)
+    if (arguments_has_typed(arguments, "keep") && !errand->is_explained)
         return FAIL(error, ERROR_INVALID, "--keep needs --connect: a private cluster ends with this command");
     if (arguments_number(arguments, "workers", 1) == 0)
         return FAIL(error, ERROR_INVALID, "a job needs at least one worker");
@@ -33,7 +33,7 @@ static bool check_job_file_line(const Arguments *arguments, Error *error) {
         return FAIL(error, ERROR_INVALID,
                     "unexpected operand '%s': '%s' is no op, so it is taken for a job file",
                     arguments->operands.items[1], arguments->operands.items[0]);
-    return !arguments_find(arguments, "keep") ||
+    return !arguments_has_typed(arguments, "keep") ||
            FAIL(error, ERROR_INVALID, "--keep cannot apply to a job file; give its output a \"keep\"");
 }
 

@@ -36,7 +36,8 @@ static ExitStatus explain_prepared(Errand *errand) {
     Submission submission = {job, .explain = true};
     for (size_t i = 0; i < job->n_outputs; i++)
         job->outputs[i]->file = (char *)protobuf_c_empty_string;
-    const char *described = arguments_text(errand->arguments, "cluster", NULL);
+    const char *described =
+        cluster_option_given(errand->arguments) ? NULL : arguments_text(errand->arguments, "cluster", NULL);
     Error error;
     if (described && !read_cluster(described, &submission, &errand->job.arena, &error))
         return command_fail(&error);
@@ -47,7 +48,7 @@ static ExitStatus explain_prepared(Errand *errand) {
 
 static ExitStatus explain(const Arguments *arguments, Launcher *launcher) {
     const Option *idle = cluster_option_given(arguments);
-    if (idle && arguments_find(arguments, "cluster")) {
+    if (idle && arguments_has_typed(arguments, "cluster")) {
         Error error;
         error_set(&error, ERROR_INVALID, "--%s cannot apply with --cluster: the file describes the workers",
                   idle->name);

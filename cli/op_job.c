@@ -95,7 +95,9 @@ static bool add_outputs(Job *job, const OpLine *line, const Arguments *arguments
     Plait__Job *message = job->message;
     const Plait__Node *node = message->nodes[0];
     int count = (int)node->n_outputs;
-    int kept = arguments_count(arguments, "keep");
+    // A private cluster keeps nothing, so there the variable is passed over.
+    int kept =
+        job->session || arguments_has_typed(arguments, "keep") ? arguments_count(arguments, "keep") : 0;
     if (kept != 0 && kept != count)
         return FAIL(error, ERROR_INVALID, "%s has %d output%s here: give --keep once for each", node->op,
                     count, count == 1 ? "" : "s");

@@ -166,11 +166,11 @@ static bool share_all(Session *session, const Arguments *arguments, Arena *arena
 
 static ExitStatus run(const Arguments *arguments, Launcher *launcher) {
     (void)launcher;
-    bool is_shared = arguments_find(arguments, "shared") != NULL;
-    if (is_shared && (arguments_has_typed(arguments, "name") || arguments_has_typed(arguments, "transient")))
+    bool must_send = arguments_has_typed(arguments, "name") || arguments_has_typed(arguments, "transient");
+    if (must_send && arguments_has_typed(arguments, "shared"))
         return command_misuse(
             &(Error){ERROR_INVALID, "--shared takes whole files, and cannot go with --name or --transient"});
-    if (is_shared)
+    if (!must_send && arguments_find(arguments, "shared"))
         return command_with_session(arguments, share_all);
     Batch batch = {arguments};
     ExitStatus status = send_all(&batch);

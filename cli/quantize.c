@@ -40,7 +40,8 @@ typedef struct {
 typedef struct {
     const Arguments *arguments;
     Arena arena;
-    Coding coding; // unless there is a recipe
+    const char *recipe_path; // NULL if `coding` applies
+    Coding coding;
     JsonFile recipe;
     TensorFile *file;
     Quantizer quantizer;
@@ -59,15 +60,19 @@ static bool check_arguments(Conversion *conversion, Error *error) {
     const Arguments *arguments = conversion->arguments;
     if (!arguments_find(arguments, "output"))
         return FAIL(error, ERROR_INVALID, "it needs -o FILE, a .safetensors file");
-    if (!arguments_find(arguments, "recipe"))
-        return arguments_find(arguments, "scheme")
-                   ? coding_from_options(arguments, &conversion->coding, error)
-                   : FAIL(error, ERROR_INVALID, "it needs --scheme or --recipe");
+    conversion->recipe_path = arguments_text(arguments, "recipe", NULL);
     for (size_t i = 0; i < COUNT_OF(replaced_by_recipe); i++) {
-        if (arguments_find(arguments, replaced_by_recipe[i]))
+        if (!arguments_has_typed(arguments, replaced_by_recipe[i]))
+            continue;
+        if (arguments_has_typed(arguments, "recipe"))
             return FAIL(error, ERROR_INVALID, "--%s cannot apply with --recipe", replaced_by_recipe[i]);
+        conversion->recipe_path = NULL;
     }
-    return true;
+    if (conversion->recipe_path)
+        return true;
+    if (!arguments_find(arguments, "scheme"))
+        return FAIL(error, ERROR_INVALID, "it needs --scheme or --recipe");
+    return coding_from_options(arguments, &conversion->coding, error);
 }
 
 static bool read_recipe(Conversion *conversion, const char *path, Error *error) {
@@ -133,9 +138,9 @@ static bool declare(Conversion *conversion, int index, Error *error) {
 
 static bool open_files(Conversion *conversion, Error *error) {
     const Arguments *arguments = conversion->arguments;
-    const char *recipe = arguments_text(arguments, "recipe", NULL);
+    const char *recipe = conversion->recipe_path;
     conversion->file = tensor_file_open(arguments->operands.items[0], error);
-    if (!conversion->file || !coding_check_patterns(arguments, conversion->file, error))
+    if (!conversion->file || (!recipe && !coding_check_patterns(arguments, conversion->file, error)))
         return false;
     conversion->tasks = ARENA_NEW(&conversion->arena, Task, tensor_file_count(conversion->file));
     if (!conversion->tasks)

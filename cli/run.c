@@ -26,6 +26,7 @@ typedef struct {
     Destinations destinations;
     const char *trace_path; // while `trace` is open
     Output trace;
+    bool prints_json;
 } Run;
 
 // "matmul -> f32[512, 512] on 2 workers in 8.1 ms, 33.1 GFLOP/s; 1 all_reduce over mpi"
@@ -89,7 +90,7 @@ static bool submit(Session *session, void *context, Error *error) {
     const Plait__Result *result = call ? call_result(call) : NULL;
     bool done = result && destinations_commit(&run->destinations, result, error) &&
                 write_trace(run, result->report, error);
-    if (done && result->report && arguments_find(arguments, "json")) {
+    if (done && result->report && run->prints_json) {
         done = json_print_take(json_from_message(&result->report->base), error);
     } else if (done && result->report) {
         if (!is_quiet)
@@ -110,7 +111,9 @@ static ExitStatus open_outputs_and_submit(Run *run) {
         return command_misuse(&error);
     if (!destinations_open(&run->destinations, job->message, &job->arena, &error) || !open_trace(run, &error))
         return command_fail(&error);
-    if (arguments_find(run->errand.arguments, "json") && destinations_use_stdout(&run->destinations)) {
+    bool is_stdout_taken = destinations_use_stdout(&run->destinations);
+    run->prints_json = !is_stdout_taken && arguments_find(run->errand.arguments, "json");
+    if (is_stdout_taken && arguments_has_typed(run->errand.arguments, "json")) {
         error_set(&error, ERROR_INVALID, "--json cannot apply when a tensor goes to standard output");
         return command_misuse(&error);
     }

@@ -51,11 +51,12 @@ static bool read_max_error(const char *text, double *bound, Error *error) {
 }
 
 bool goal_from_options(const Arguments *arguments, Goal *goal, Error *error) {
-    const char *name = arguments_text(arguments, "for", goals[0].name);
-    const char *weights = arguments_text(arguments, "weights", NULL);
-    const char *max_error = arguments_text(arguments, "max-error", NULL);
-    if (weights && arguments_find(arguments, "for"))
+    bool has_typed_goal = arguments_has_typed(arguments, "for");
+    if (has_typed_goal && arguments_has_typed(arguments, "weights"))
         return FAIL(error, ERROR_INVALID, "--weights takes the place of --for; give one of them");
+    const char *weights = has_typed_goal ? NULL : arguments_text(arguments, "weights", NULL);
+    const char *name = weights ? goals[0].name : arguments_text(arguments, "for", goals[0].name);
+    const char *max_error = arguments_text(arguments, "max-error", NULL);
     size_t index = 0;
     while (index < COUNT_OF(goals) && strcmp(goals[index].name, name) != 0)
         index++;
