@@ -60,7 +60,11 @@ bool adapters_find(bool only_metal, Adapters *adapters, Error *error) {
     size_t count = wgpuInstanceEnumerateAdapters(instance, NULL, NULL);
     WGPUAdapter *found =
         calloc(count + MAX_ADAPTERS, sizeof(WGPUAdapter)); // with room for one plugged in now
-    count = found ? wgpuInstanceEnumerateAdapters(instance, NULL, found) : 0;
+    if (!found) {
+        wgpuInstanceRelease(instance);
+        return FAIL_NO_MEMORY(error);
+    }
+    count = wgpuInstanceEnumerateAdapters(instance, NULL, found);
     for (size_t i = 0; i < count; i++)
         insert_take(adapters, found[i], !only_metal);
     free(found);

@@ -69,7 +69,7 @@ bool gpu_check(Gpu *gpu, const char *doing, Error *error) {
 
 static bool lower_limit(const char *variable, int64_t least, int64_t *limit, Error *error) {
     const char *text = getenv(variable);
-    if (!text)
+    if (!text || !*text)
         return true;
     char *end = NULL;
     long long wanted = strtoll(text, &end, 10);

@@ -54,6 +54,12 @@ def test_a_bad_limit_is_an_error(monkeypatch):
     assert "PLAIT_WEBGPU_BINDING_BYTES must be a number of at least 4096" in refusal(GPU)
 
 
+def test_an_empty_limit_counts_as_unset(monkeypatch):
+    monkeypatch.setenv("PLAIT_WEBGPU_BINDING_BYTES", "")
+    with plait.local(1, device=GPU) as cluster:
+        assert [worker["backend"] for worker in cluster.status()["workers"]] == [GPU]
+
+
 def test_a_build_without_the_module_says_so(monkeypatch, tmp_path):
     monkeypatch.setenv("PLAIT_MODULE_PATH", str(tmp_path))
     assert "has no webgpu module" in refusal(GPU)
