@@ -70,11 +70,8 @@ bool gpu_range(Gpu *gpu, const Kernel *kernel, Error *error) {
 
 // Blocks are independent. A single one that is beyond a binding has its range found first.
 static bool cut_blocks(Gpu *gpu, const Work *work, Error *error) {
-    if (operand_dims(&work->operands[OUT])[3] > 1) {
-        Work halves[2];
-        work_halve(work, LABEL_MERGED, halves);
-        return work_run(gpu, &halves[0], error) && work_run(gpu, &halves[1], error);
-    }
+    if (operand_dims(&work->operands[OUT])[3] > 1)
+        return work_run_halves(gpu, work, LABEL_MERGED, error);
     Work ranged = *work;
     ranged.operands[X] = (Operand){0};
     Operand *range = &ranged.operands[RANGE];

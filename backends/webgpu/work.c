@@ -112,12 +112,16 @@ static bool fits(const Gpu *gpu, const Operand *operand) {
     return span <= gpu->span_bytes;
 }
 
-static bool cut(Gpu *gpu, const Work *work, char label, Error *error) {
-    if (label == LABEL_MERGED)
-        return work->method->cut_merged(gpu, work, error);
+bool work_run_halves(Gpu *gpu, const Work *work, char label, Error *error) {
     Work halves[2];
     work_halve(work, label, halves);
     return work_run(gpu, &halves[0], error) && work_run(gpu, &halves[1], error);
+}
+
+static bool cut(Gpu *gpu, const Work *work, char label, Error *error) {
+    if (label == LABEL_MERGED)
+        return work->method->cut_merged(gpu, work, error);
+    return work_run_halves(gpu, work, label, error);
 }
 
 static bool run_through_copy(Gpu *gpu, const Work *work, int operand, Error *error) {

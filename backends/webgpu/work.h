@@ -49,6 +49,9 @@ void work_narrow(Work *work, char label, int64_t start, int64_t length);
 // The label must be one that can be cut: longer than one position, and than its indivisible units.
 void work_halve(const Work *work, char label, Work halves[2]);
 
+// For halves that are independent.
+MUST_CHECK bool work_run_halves(Gpu *gpu, const Work *work, char label, Error *error);
+
 static inline const int64_t *operand_dims(const Operand *operand) {
     return operand->layout.shape.dims;
 }
