@@ -27,12 +27,18 @@ def test_nothing_outlives_serve_while_it_starts(shell, workers, number):
     assert not list(shell.temporary.iterdir())
 
 
+def is_stopped(pid):
+    threads = (process_fields(f"{pid}/task/{thread}") for thread in os.listdir(f"/proc/{pid}/task"))
+    return all(fields[0] == "T" for fields in threads if fields)
+
+
 @pytest.mark.parametrize("workers", [1, 2])
 def test_nothing_outlives_a_killed_serve_not_even_a_stopped_rank(shell, workers):
     server = shell.serve("--workers", workers, *SMALL)
     pid = shell.worker_pids(server)[0]
     os.kill(pid, signal.SIGSTOP)
-    wait_for(lambda: process_fields(pid)[0] == "T", "the worker to stop")
+    # The kernel wakes an orphan only if all of its threads had stopped.
+    wait_for(lambda: is_stopped(pid), "the worker to stop")
     server.kill()
     shell.finish(server, -signal.SIGKILL)
     assert not list(shell.temporary.iterdir())
