@@ -72,9 +72,14 @@ class Model(ABC):
 
     def forget(self) -> None:
         """Empties the cache for another text. The step stays prepared."""
-        for keys, values in self.cache:
-            self.cluster.remove(keys, 0, None, axis=1)
-            self.cluster.remove(values, 0, None, axis=1)
+        try:
+            for keys, values in self.cache:
+                self.cluster.remove(keys, 0, None, axis=1)
+                self.cluster.remove(values, 0, None, axis=1)
+        except plait.Error as error:
+            if error.code != "lost":
+                raise
+            self.make_cache()
         self.length = 0
 
     def best_token(self, tokens: Tensor, positions: Tensor) -> Tensor:
@@ -92,17 +97,18 @@ class Model(ABC):
 
     def generate(self, prompt: Sequence[int], count: int) -> Iterator[int]:
         """Greedy. If a worker dies and takes the cache with it, that is filled again."""
-        tokens = list(prompt)
+        tokens, is_refilling = list(prompt), False
         while len(tokens) < min(len(prompt) + count, self.longest + 1):
             try:
                 best = self.step(np.array(tokens[self.length :]), np.arange(self.length, len(tokens)))
             except plait.Error as error:
-                if error.code != "lost" or self.length == 0:
+                if error.code != "lost" or is_refilling:
                     raise
                 print(f"\n[{error}; filling the cache again]", file=sys.stderr)
                 self.make_cache()
+                is_refilling = True
                 continue
-            self.length = len(tokens)
+            self.length, is_refilling = len(tokens), False
             tokens.append(int(best[0]))
             yield tokens[-1]
 
