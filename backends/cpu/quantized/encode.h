@@ -45,6 +45,22 @@ INLINE void measure_extremes(const float *x, int64_t count, Range *range, Vector
     range->low = -both[LANES / 2] < range->low ? -both[LANES / 2] : range->low;
 }
 
+// Of LANES whole blocks of the usual size, in a symmetric scheme, where only the largest magnitude counts.
+INLINE void measure_usual_blocks(const float *x, Range *ranges, Vector *poison) {
+    Vector largest[LANES];
+    UNROLL
+    for (int block = 0; block < LANES; block++, x += USUAL_BLOCK) {
+        largest[block] = vector_abs(load_watched(x, LANES, 0, poison));
+        UNROLL
+        for (int i = LANES; i < USUAL_BLOCK; i += LANES)
+            largest[block] = vector_max(vector_abs(load_watched(x + i, LANES, 0, poison)), largest[block]);
+    }
+    float found[LANES];
+    vectors_reduce_each(largest, LANES, true, found);
+    for (int block = 0; block < LANES; block++)
+        ranges[block] = (Range){-found[block], found[block]};
+}
+
 INLINE void measure_magnitudes(const float *x, int64_t count, Range *range, Vector *poison) {
     Vector sums = {0};
     for (int64_t i = 0; i < count; i += LANES)
@@ -63,7 +79,13 @@ static bool measure(const Stretch *given, Range *ranges) {
     Vector poison = {0};
     Range *range = ranges + stretch.start / stretch.block;
     int64_t stop = stretch.block - stretch.start % stretch.block;
-    for (int64_t at = 0; at < stretch.count; at = stop, stop += stretch.block, range++) {
+    int64_t at = 0;
+    if (stretch.block == USUAL_BLOCK && stop == USUAL_BLOCK && stretch.may_mirror) {
+        const int64_t step = (int64_t)LANES * USUAL_BLOCK;
+        for (; at + step <= stretch.count; at += step, stop += step, range += LANES)
+            measure_usual_blocks(stretch.x + at, range, &poison);
+    }
+    for (; at < stretch.count; at = stop, stop += stretch.block, range++) {
         int64_t count = min_i64(stop, stretch.count) - at;
         if (stretch.scheme->bits == 1)
             measure_magnitudes(stretch.x + at, count, range, &poison);
@@ -107,8 +129,8 @@ typedef struct {
     Vector scale;
     Vector reciprocal;
     Vector zero_point;
-    Vector lowest;
-    Vector negated_highest;
+    Vector lowest;          // plus the rounder
+    Vector negated_highest; // likewise
 } Grading;
 
 // A fused step corrects the product with the reciprocal, so that ties stay ties, at far less cost than a
@@ -127,29 +149,41 @@ INLINE void round_block(const float *x, int64_t count, int64_t ahead, const Grad
                         uint32_t *words) {
     for (int64_t i = 0; i < count; i += LANES) {
         prefetch_to_second_cache(x + i + ahead);
-        Vector steps = divide_by_scale(vector_load(x + i, count - i), grading) + rounder - rounder;
         Vector negated =
-            vector_max(-vector_max(steps + grading->zero_point, grading->lowest), grading->negated_highest);
-        *(UnalignedWords *)(words + i) = (Words)(rounder - negated);
+            rounder - divide_by_scale(vector_load(x + i, count - i), grading) - grading->zero_point;
+        Vector codes = 2 * rounder - vector_max(negated, grading->negated_highest);
+        *(UnalignedWords *)(words + i) = (Words)vector_max(codes, grading->lowest);
     }
 }
 
 INLINE void round_to_codes(const Stretch *stretch, const CodedRows *row, uint32_t *words) {
     const float *scales = floats_of_row(&row->scales, 0);
     const float *zero_points = stretch->scheme->is_asymmetric ? floats_of_row(&row->zero_points, 0) : NULL;
-    Grading grading = {.lowest = vector_splat((float)stretch->scheme->lowest),
-                       .negated_highest = vector_splat((float)-stretch->scheme->highest)};
+    Grading grading = {.lowest = vector_splat(rounder + (float)stretch->scheme->lowest),
+                       .negated_highest = vector_splat(rounder - (float)stretch->scheme->highest)};
     int64_t block = stretch->start / stretch->block;
     int64_t stop = stretch->block - stretch->start % stretch->block;
-    for (int64_t at = 0; at < stretch->count; at = stop, stop += stretch->block, block++) {
+    int64_t at = 0;
+    if (stretch->block == USUAL_BLOCK && stop == USUAL_BLOCK) {
+        const int64_t step = (int64_t)LANES * USUAL_BLOCK;
+        for (; at + step <= stretch->count; at += step, stop += step, block += LANES) {
+            float reciprocals[LANES];
+            vector_store(reciprocals, 1 / vector_load(scales + block, LANES), LANES);
+            for (int64_t i = 0; i < LANES; i++) {
+                grading.scale = vector_splat(scales[block + i]);
+                grading.reciprocal = vector_splat(reciprocals[i]);
+                grading.zero_point = vector_splat(zero_points ? zero_points[block + i] : 0);
+                int64_t first = at + i * USUAL_BLOCK;
+                round_block(stretch->x + first, USUAL_BLOCK, stretch->count, &grading, words + first);
+            }
+        }
+    }
+    for (; at < stretch->count; at = stop, stop += stretch->block, block++) {
         grading.scale = vector_splat(scales[block]);
         grading.reciprocal = vector_splat(1 / scales[block]);
         grading.zero_point = vector_splat(zero_points ? zero_points[block] : 0);
         int64_t count = min_i64(stop, stretch->count) - at;
-        if (count == USUAL_BLOCK)
-            round_block(stretch->x + at, USUAL_BLOCK, stretch->count, &grading, words + at);
-        else
-            round_block(stretch->x + at, count, stretch->count, &grading, words + at);
+        round_block(stretch->x + at, count, stretch->count, &grading, words + at);
     }
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     const float *x;
     int64_t start;
     int64_t count;
+    bool may_mirror; // a range may be measured as minus and plus its largest magnitude
 } Stretch;
 
 // out[rows, count] = the values from position `start` on

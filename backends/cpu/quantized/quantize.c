@@ -17,6 +17,7 @@ typedef struct {
     const SchemeTraits *scheme;
     int64_t block;
     const View *x;
+    bool may_mirror;
     int64_t chunk;
     Grid grid;
     int64_t ranges_per_row; // of an item
@@ -45,8 +46,12 @@ static void load_chunk(Item *item, int64_t start) {
 
 static Stretch stretch_of(const Item *item, int64_t row, int64_t start) {
     const Quantizer *all = item->all;
-    return (Stretch){all->scheme, all->block, floats_of_row(&item->floats, row), start,
-                     min_i64(item->block.columns - start, all->chunk)};
+    return (Stretch){all->scheme,
+                     all->block,
+                     floats_of_row(&item->floats, row),
+                     start,
+                     min_i64(item->block.columns - start, all->chunk),
+                     all->may_mirror};
 }
 
 static void finish_means(const Item *item) {
@@ -161,6 +166,8 @@ bool launch_range(Launch *launch, Error *error) {
 
 bool launch_quantize(Launch *launch, Error *error) {
     Quantizer all = {launch, .block = launch->kernel->quantize.block, .x = &launch->views[QUANTIZE_X]};
+    const SchemeTraits *scheme = scheme_traits((Scheme)launch->kernel->quantize.scheme);
+    all.may_mirror = !scheme->is_asymmetric && scheme->bits > 1;
     return run_items(&all, quantize_item, error) &&
            (atomic_load(&all.is_finite) || FAIL(error, ERROR_INVALID, "NaN or infinity cannot be quantized"));
 }

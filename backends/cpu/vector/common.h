@@ -166,9 +166,9 @@ INLINE void vectors_transpose(Vector rows[LANES]) {
     }
 }
 
-// Sums the lanes of each of `count` vectors, a power of two, with far fewer shuffles than one by one.
-// Overwrites the vectors.
-INLINE void vectors_sum_each(Vector *vectors, int count, Real *sums) {
+// The sum or the maximum of the lanes of each of `count` vectors, a power of two, with far fewer shuffles
+// than one by one. Overwrites the vectors.
+INLINE void vectors_reduce_each(Vector *vectors, int count, bool takes_maximum, Real *results) {
     int left = count;
     UNROLL
     for (int round = 1; round < LANES; round *= 2) {
@@ -176,13 +176,18 @@ INLINE void vectors_sum_each(Vector *vectors, int count, Real *sums) {
         left -= half;
         UNROLL
         for (int i = 0; i < left; i++) {
-            Vector other = vectors[i + half];
-            vectors[i] = vector_zip_low(vectors[i], other) + vector_zip_high(vectors[i], other);
+            Vector low = vector_zip_low(vectors[i], vectors[i + half]);
+            Vector high = vector_zip_high(vectors[i], vectors[i + half]);
+            vectors[i] = takes_maximum ? vector_max(low, high) : low + high;
         }
     }
     UNROLL
     for (int i = 0; i < count; i++)
-        sums[i] = vectors[i % left][i / left * (LANES * left / count)];
+        results[i] = vectors[i % left][i / left * (LANES * left / count)];
+}
+
+INLINE void vectors_sum_each(Vector *vectors, int count, Real *sums) {
+    vectors_reduce_each(vectors, count, false, sums);
 }
 
 INLINE Real vector_sum(Vector value) {
