@@ -1,5 +1,6 @@
 #include "core/dtype.h"
 
+#include <float.h>
 #include <string.h>
 
 typedef enum {
@@ -82,4 +83,10 @@ DType dtype_accumulator(DType dtype) {
     if (dtype_is_float(dtype))
         return dtype == DTYPE_F64 ? DTYPE_F64 : DTYPE_F32;
     return traits[dtype].kind == KIND_UNSIGNED ? DTYPE_U64 : DTYPE_I64;
+}
+
+float dtype_largest_finite(DType dtype) {
+    if (dtype == DTYPE_F16)
+        return 0x1.ffcp15F;
+    return dtype == DTYPE_BF16 ? 0x1.fep127F : FLT_MAX;
 }

@@ -44,6 +44,9 @@ bool dtype_is_signed(DType dtype);
 // follow NumPy.
 DType dtype_promote(DType a, DType b);
 
+// Of f32, f16 or bf16.
+float dtype_largest_finite(DType dtype);
+
 // The dtype itself if it is a float, else f64.
 DType dtype_as_float(DType dtype);
 

@@ -121,6 +121,13 @@ typedef enum {
     PRECISION_COUNT,
 } Precision;
 
+// The half that a precision lets f32 be rounded to, else f32.
+static inline DType precision_dtype(int64_t precision) {
+    if (precision == PRECISION_BF16)
+        return DTYPE_BF16;
+    return precision == PRECISION_F16 ? DTYPE_F16 : DTYPE_F32;
+}
+
 typedef struct {
     double alpha;
     int64_t precision; // a Precision
@@ -231,7 +238,7 @@ typedef struct {
 } QuantizeParameters;
 
 // Quantized matmul: a matmul whose b is k quantized rows of n values or, if `transposed`, n rows of k. The
-// codes are MATMUL_B. No copy of all the values may be made.
+// codes are MATMUL_B. A backend may dequantize panels of a bounded size, but never a large b whole.
 //
 // PRECISION_INT8 lets each element of a move by 1/254 of the largest magnitude in its row; if a row has NaN
 // or infinity, its results are any that are not finite. The other precisions apply to a and to the values.

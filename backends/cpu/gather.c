@@ -1,11 +1,11 @@
 // Gathers. Where one index serves a whole run of the innermost batch axis, as in an embedding, the run is one
 // copy.
-#include <inttypes.h>
 #include <stdatomic.h>
 #include <string.h>
 
 #include "backends/cpu/elements.h"
 #include "backends/cpu/launch.h"
+#include "backends/indices.h"
 
 enum {
     BLOCK_ELEMENTS = 1 << 14
@@ -29,10 +29,7 @@ typedef struct {
 
 // Where an index points in the whole axis; negative if outside.
 static int64_t resolve(const Gather *gather, const void *at, DType dtype) {
-    int64_t index = (int64_t)element_load_integer(at, dtype);
-    if (index < 0 && dtype != DTYPE_U64)
-        index += gather->given->total;
-    return index < gather->given->total ? index : -1;
+    return index_resolve(element_load_integer(at, dtype), dtype == DTYPE_U64, gather->given->total);
 }
 
 static void copy_element(void *to, const void *from, int size) {
@@ -85,10 +82,7 @@ static void run_item(void *context, int64_t item, char *scratch) {
 
 static bool fail_on_index(const Gather *gather, const void *at, Error *error) {
     DType dtype = gather->views[GATHER_INDICES].dtype;
-    uint64_t bits = element_load_integer(at, dtype);
-    bool negative = dtype != DTYPE_U64 && (int64_t)bits < 0;
-    return FAIL(error, ERROR_INVALID, "index %s%" PRIu64 " is out of range for an axis of size %" PRId64,
-                negative ? "-" : "", negative ? -bits : bits, gather->given->total);
+    return index_fail(element_load_integer(at, dtype), dtype == DTYPE_U64, gather->given->total, error);
 }
 
 bool launch_gather(Launch *launch, Error *error) {

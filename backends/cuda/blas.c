@@ -70,7 +70,7 @@ CudaBlas *cuda_blas_create(Error *error) {
         error_set(error, ERROR_OUT_OF_MEMORY, "out of host memory");
         return NULL;
     }
-    if (check(cublasLtCreate(&blas->handle), "start", error) &&
+    if (check(cublasLtCreate(&blas->handle), "start cuBLAS", error) &&
         cuda_check(cudaMalloc(&blas->workspace, WORKSPACE_BYTES), "allocate a workspace for cuBLAS", error))
         return blas;
     cuda_blas_destroy(blas);

@@ -1,13 +1,5 @@
 #include "backends/cuda/dequantize.h"
 
-#include <float.h>
-
-static float greatest_finite(DType dtype) {
-    if (dtype == DTYPE_F16)
-        return 0x1.ffcp15F;
-    return dtype == DTYPE_BF16 ? 0x1.fep127F : FLT_MAX;
-}
-
 bool cuda_dequantize_from(CudaBackend *cuda, const Kernel *kernel, int64_t first, Error *error) {
     const Operand *out = &kernel->operands[DEQUANTIZE_OUT];
     const Operand *codes = &kernel->operands[DEQUANTIZE_CODES];
@@ -22,7 +14,7 @@ bool cuda_dequantize_from(CudaBackend *cuda, const Kernel *kernel, int64_t first
         .coding = cuda_coding(&kernel->operands[DEQUANTIZE_SCALES], given->scheme, given->block, given->size),
         .first = first,
         .size = given->size,
-        .limit = greatest_finite(out->dtype),
+        .limit = dtype_largest_finite(out->dtype),
         .fault = cuda->fault};
     int64_t count = shape->dims[LAUNCH_RANK - 1];
     bool moves_octets = !arguments.indices.address && first % OCTET == 0 && count % OCTET == 0 &&

@@ -1,5 +1,6 @@
 #include "backends/cuda/device.h"
 
+#include "backends/indices.h"
 #include "core/numbers.h"
 
 static ErrorCode error_code(cudaError_t status) {
@@ -43,10 +44,7 @@ bool cuda_check_faults(CudaBackend *cuda, Error *error) {
     *cuda->fault = (CudaFault){0};
     if (fault.kind == FAULT_NOT_FINITE)
         return FAIL(error, ERROR_INVALID, "NaN or infinity cannot be quantized");
-    bool is_negative = fault.index < 0 && !fault.is_unsigned;
-    unsigned long long magnitude = is_negative ? 0 - (uint64_t)fault.index : (uint64_t)fault.index;
-    return FAIL(error, ERROR_INVALID, "index %s%llu is out of range for an axis of %lld",
-                is_negative ? "-" : "", magnitude, (long long)fault.total);
+    return index_fail((uint64_t)fault.index, fault.is_unsigned, fault.total, error);
 }
 
 cudaError_t cuda_scratch_trim(CudaBackend *cuda) {

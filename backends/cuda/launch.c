@@ -56,14 +56,10 @@ bool cuda_launch(CudaBackend *cuda, const void *function, const CudaGrid *grid, 
             cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, grid->shared_bytes),
             "give a kernel its shared memory", error))
         return false;
-    cudaLaunchAttribute cluster = {.id = cudaLaunchAttributeClusterDimension,
-                                   .val.clusterDim = {(unsigned)grid->cluster, 1, 1}};
     cudaLaunchConfig_t config = {.gridDim = {blocks[0], blocks[1], blocks[2]},
                                  .blockDim = {(unsigned)grid->threads, 1, 1},
                                  .dynamicSmemBytes = (size_t)grid->shared_bytes,
-                                 .stream = cuda->stream,
-                                 .attrs = &cluster,
-                                 .numAttrs = grid->cluster > 1};
+                                 .stream = cuda->stream};
     void *parameters[] = {(void *)arguments};
     return cuda_check(cudaLaunchKernelExC(&config, function, parameters), "launch a kernel", error);
 }

@@ -27,7 +27,6 @@ typedef struct {
     int64_t blocks[3]; // a zero stands for 1
     int threads;
     int shared_bytes; // dynamic shared memory
-    int cluster;      // blocks along x that form a cluster (compute capability 9.0); 0 for none
 } CudaGrid;
 
 // The stride of an axis of size 1 reads as zero.

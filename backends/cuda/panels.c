@@ -42,10 +42,7 @@ static DType factor_dtype(const Kernel *product) {
         return DTYPE_F64;
     DType a = product->operands[MATMUL_A].dtype;
     DType b = product->operands[MATMUL_B].dtype;
-    int64_t precision = product->matmul.precision;
-    DType allowed = precision == PRECISION_BF16  ? DTYPE_BF16
-                    : precision == PRECISION_F16 ? DTYPE_F16
-                                                 : DTYPE_F32;
+    DType allowed = precision_dtype(product->matmul.precision);
     bool may_round = (a == DTYPE_F32 || a == allowed) && (b == DTYPE_F32 || b == allowed);
     bool pays = is_large(product) || a != b;
     return may_round && pays ? allowed : dtype_promote(a, b);

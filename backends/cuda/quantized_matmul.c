@@ -88,9 +88,7 @@ static bool choose_streaming(const Kernel *product, ProductBlock *block) {
 static DType panel_dtype(const Kernel *product) {
     const QuantizedMatmulParameters *given = &product->quantized_matmul;
     DType a = product->operands[MATMUL_A].dtype;
-    DType allowed = given->precision == PRECISION_BF16  ? DTYPE_BF16
-                    : given->precision == PRECISION_F16 ? DTYPE_F16
-                                                        : DTYPE_F32;
+    DType allowed = precision_dtype(given->precision);
     if (a == DTYPE_F32)
         return allowed;
     return a == given->dtype || a == allowed ? a : DTYPE_F32;

@@ -1,7 +1,7 @@
 #include "backends/cuda/sum.h"
 #include "backends/cuda/teams.cuh"
 
-// Sums start from -0.0, which changes no value, so that gathered pieces add up to the exact bits.
+// -0.0 changes no sum, so it stands for elements that do not exist.
 template <typename Number>
 __device__ __forceinline__ Number no_change() {
     return -Number(0);

@@ -1,5 +1,4 @@
 // From quantized rows to floats.
-#include <float.h>
 
 #include "backends/webgpu/coding.h"
 #include "backends/webgpu/faults.h"
@@ -29,12 +28,11 @@ static const ShaderConstant constants[] = {SHADER_CONSTANT(CODES),
 static const Shader shader = {"dequantize", {"codes", "coding", "faults", "integers"}, THREADS, constants};
 
 static bool dispatch(Gpu *gpu, const Work *work, Error *error) {
-    static const float largest[] = {[DTYPE_F32] = FLT_MAX, [DTYPE_F16] = 65504, [DTYPE_BF16] = 0x1.fep127F};
     const QuantizeParameters *given = &work->kernel->quantize;
     const Operand *out = &work->operands[OUT];
     Parameters parameters = {work->spacings[CODES][3].start, given->size,
                              coding_of(given->scheme, given->block, work->spacings[CODES][3].start),
-                             (uint32_t)work_length(work, 'e'), largest[out->dtype]};
+                             (uint32_t)work_length(work, 'e'), dtype_largest_finite(out->dtype)};
     int64_t width = operand_is_present(&work->operands[INDICES]) ? 1 : 4;
     Shape threads = shape_with_columns(out, divide_up(operand_dims(out)[3], width));
     Dispatch dequantize = {&shader, divide_up(shape_count(&threads), THREADS), &parameters,

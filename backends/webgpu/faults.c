@@ -1,5 +1,6 @@
 #include "backends/webgpu/faults.h"
 
+#include "backends/indices.h"
 #include "backends/webgpu/buffers.h"
 #include "backends/webgpu/transfers.h"
 
@@ -32,9 +33,5 @@ bool faults_check(Gpu *gpu, Error *error) {
         return false;
     if (!fault.has_bad_index)
         return FAIL(error, ERROR_INVALID, "NaN or infinity cannot be quantized");
-    if (fault.is_signed)
-        return FAIL(error, ERROR_INVALID, "index %lld is out of range for an axis of %lld",
-                    (long long)fault.index, (long long)fault.total);
-    return FAIL(error, ERROR_INVALID, "index %llu is out of range for an axis of %lld",
-                (unsigned long long)fault.index, (long long)fault.total);
+    return index_fail((uint64_t)fault.index, !fault.is_signed, (int64_t)fault.total, error);
 }

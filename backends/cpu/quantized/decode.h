@@ -4,13 +4,6 @@
 #include "backends/cpu/quantized/kernels.h"
 #include "backends/cpu/vector/bytes.h"
 
-INLINE Mask lane_numbers(void) {
-    static const SignedWord numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    Mask lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return lanes;
-}
-
 // A vector of codes. Fewer bits than a byte start at `skipped`.
 INLINE Mask load_codes(const char *from, int64_t skipped, int bits, bool is_signed) {
     if (bits == 8)

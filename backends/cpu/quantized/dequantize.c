@@ -1,10 +1,9 @@
 // Dequantizing whole rows, or the positions that indices name.
-#include <float.h>
-#include <inttypes.h>
 #include <math.h>
 
 #include "backends/cpu/elements.h"
 #include "backends/cpu/quantized/kernels.h"
+#include "backends/indices.h"
 
 enum {
     CHUNK = 2048 // floats in an item
@@ -18,18 +17,9 @@ typedef struct {
     float limit;
 } Dequantizer;
 
-static float largest_finite(DType dtype) {
-    if (dtype == DTYPE_F16)
-        return 65504;
-    return dtype == DTYPE_BF16 ? 0x1.fep127F : FLT_MAX;
-}
-
 // Negative if the index is out of range.
 static int64_t resolve(const void *at, DType dtype, int64_t size) {
-    int64_t index = (int64_t)element_load_integer(at, dtype);
-    if (index < 0 && dtype != DTYPE_U64)
-        index += size;
-    return index < size ? index : -1;
+    return index_resolve(element_load_integer(at, dtype), dtype == DTYPE_U64, size);
 }
 
 static void decode_chosen(const Dequantizer *all, const Block *block, const Decoding *decoding) {
@@ -91,13 +81,8 @@ static bool check_indices(View indices, int64_t size, Error *error) {
         Matrix run = view_block(&indices, &block);
         for (int64_t column = 0; column < block.columns; column++) {
             const void *at = matrix_element(&run, 0, column);
-            if (resolve(at, run.dtype, size) >= 0)
-                continue;
-            uint64_t bits = element_load_integer(at, run.dtype);
-            bool negative = run.dtype != DTYPE_U64 && (int64_t)bits < 0;
-            return FAIL(error, ERROR_INVALID,
-                        "index %s%" PRIu64 " is out of range for an axis of size %" PRId64,
-                        negative ? "-" : "", negative ? -bits : bits, size);
+            if (resolve(at, run.dtype, size) < 0)
+                return index_fail(element_load_integer(at, run.dtype), run.dtype == DTYPE_U64, size, error);
         }
     }
     return true;
@@ -110,7 +95,7 @@ bool launch_dequantize(Launch *launch, Error *error) {
     if (has_indices && !check_indices(*indices, launch->kernel->quantize.size, error))
         return false;
     Dequantizer all = {launch, quantized_kernels(launch->isa), &launch->kernel->quantize,
-                       grid_of(out->dims, CHUNK / out->dims[3], CHUNK), largest_finite(out->dtype)};
+                       grid_of(out->dims, CHUNK / out->dims[3], CHUNK), dtype_largest_finite(out->dtype)};
     double elements = (double)(all.grid.rows * all.grid.columns);
     Work work = {dequantize_item, &all, grid_count(&all.grid), elements * (has_indices ? 30 : 1) + 100};
     work_reserve(&work, CHUNK, sizeof(float));

@@ -208,10 +208,14 @@ INLINE void pack_codes(const uint32_t *restrict words, int64_t count, int bits, 
 static void encode(const Stretch *given, const CodedRows *row, uint32_t *scratch) {
     const Stretch stretch = *given;
     int bits = stretch.scheme->bits;
+    // Stores that straddle two lines are slow to fetch them.
+    char *codes = row->codes.address + stretch.start * bits / 8;
+    for (int64_t offset = 0; offset < stretch.count * bits / 8 + CACHE_LINE; offset += CACHE_LINE)
+        prefetch_to_second_cache(codes + offset);
     if (bits > 1)
         round_to_codes(&stretch, row, scratch);
     for (int64_t i = 0; bits == 1 && i < stretch.count; i++)
         scratch[i] = stretch.x[i] >= 0;
     memset(scratch + stretch.count, 0, 8 * sizeof *scratch);
-    pack_codes(scratch, stretch.count, bits, row->codes.address + stretch.start * bits / 8);
+    pack_codes(scratch, stretch.count, bits, codes);
 }

@@ -5,12 +5,12 @@
 
 enum {
     DOT_DEPTH = 16384,
-    DOT_COLUMNS = 4096,
+    MOST_DOT_COLUMNS = 4096,
     INTEGER_ROWS = 4,         // up to which a pass in integers for each beats one decoding for all
     FLOAT_ROWS = 2,           // likewise in f32
     SHARED_DOT_COLUMNS = 256, // whose codes stay in the cache from one row to the next
 
-    SUM_ROWS = 2,
+    MOST_SUM_ROWS = 2,
     SUM_DEPTH = 64,
 
     SKINNY_ROWS = 16,
@@ -252,14 +252,14 @@ static int64_t choose_method(QuantizedProduct *all, int64_t second_cache) {
         coded_dot_suits(all->scheme, all->given->block, depth)) {
         all->method = multiply_in_registers;
         all->depth_step = DOT_DEPTH;
-        return rows == 1 ? DOT_COLUMNS : SHARED_DOT_COLUMNS;
+        return rows == 1 ? MOST_DOT_COLUMNS : SHARED_DOT_COLUMNS;
     }
     int64_t block = all->given->block;
-    if (!all->given->transposed && rows <= SUM_ROWS &&
+    if (!all->given->transposed && rows <= MOST_SUM_ROWS &&
         (block >= all->views[MATMUL_OUT].dims[3] || block % all->floats->lanes == 0)) {
         all->method = accumulate_in_registers;
         all->depth_step = SUM_DEPTH;
-        return DOT_COLUMNS;
+        return MOST_DOT_COLUMNS;
     }
     if (rows > SKINNY_ROWS) {
         all->method = multiply_decoded_tiles;

@@ -39,14 +39,18 @@ INLINE Vector vector_abs(Vector value) {
     return (Vector)((Words)value & ~(Words)vector_splat(-(Real)0));
 }
 
+INLINE Mask lane_numbers(void) {
+    static const SignedWord numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    Mask lanes;
+    memcpy(&lanes, numbers, sizeof lanes);
+    return lanes;
+}
+
 // Replaces the lanes from `count` on.
 INLINE Vector vector_keep(Vector value, int64_t count, Real rest) {
     if (count >= LANES)
         return value;
-    static const SignedWord numbers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
-    Mask lanes;
-    memcpy(&lanes, numbers, sizeof lanes);
-    return vector_select(lanes < (SignedWord)count, value, vector_splat(rest));
+    return vector_select(lane_numbers() < (SignedWord)count, value, vector_splat(rest));
 }
 
 typedef Real UnalignedVector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(Real)), may_alias));

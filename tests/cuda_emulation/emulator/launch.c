@@ -76,8 +76,7 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t *config, const void *ke
         return remember(cudaErrorInvalidDeviceFunction);
     if (!is_launchable(config->gridDim, config->blockDim))
         return remember(cudaErrorInvalidConfiguration);
-    // The only attribute here is for clusters, which compute capability 8.0 lacks.
-    if (config->dynamicSmemBytes > registration->shared_limit || config->numAttrs > 0)
+    if (config->dynamicSmemBytes > registration->shared_limit)
         return remember(cudaErrorInvalidValue);
     cudaError_t status = stream_check(config->stream);
     if (status != cudaSuccess)

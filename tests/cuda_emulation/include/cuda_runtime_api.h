@@ -119,24 +119,11 @@ enum cudaFuncAttribute {
     cudaFuncAttributeMaxDynamicSharedMemorySize = 8,
 };
 
-enum {
-    cudaLaunchAttributeClusterDimension = 4,
-};
-
-typedef struct {
-    int id;
-    union {
-        dim3 clusterDim;
-    } val;
-} cudaLaunchAttribute;
-
 typedef struct {
     dim3 gridDim;
     dim3 blockDim;
     size_t dynamicSmemBytes;
     cudaStream_t stream;
-    cudaLaunchAttribute *attrs;
-    unsigned numAttrs;
 } cudaLaunchConfig_t;
 
 cudaError_t cudaFuncSetAttribute(const void *kernel, enum cudaFuncAttribute attribute, int value);
