@@ -9,6 +9,7 @@ enum {
     CHUNK = 4096,        // floats of a row at a time
     STRIDED_CHUNK = 256, // likewise, if they are not contiguous
     STRIDED_ROWS = 64,
+    PAGE_BYTES = 4096,
 };
 
 typedef struct {
@@ -124,6 +125,11 @@ static void fit_row(const Item *item, int64_t row) {
                       floats_of_row(&out.zero_points, 0));
 }
 
+// A load waits for a recent store to the same place in another page, so the words start where the floats do.
+static uint32_t *words_beside(char *scratch, const float *x) {
+    return (uint32_t *)(scratch + ((uintptr_t)x - (uintptr_t)scratch) % PAGE_BYTES);
+}
+
 static void quantize_item(void *context, int64_t number, char *scratch) {
     Quantizer *all = context;
     Item item = measure_item(all, number, scratch);
@@ -135,7 +141,7 @@ static void quantize_item(void *context, int64_t number, char *scratch) {
         for (int64_t row = 0; row < item.block.rows; row++) {
             Stretch stretch = stretch_of(&item, row, start);
             CodedRows out = outputs_of(&item, row);
-            all->kernels->encode(&stretch, &out, (uint32_t *)(scratch + all->words_offset));
+            all->kernels->encode(&stretch, &out, words_beside(scratch + all->words_offset, stretch.x));
         }
     }
 }
@@ -154,7 +160,7 @@ static bool run_items(Quantizer *all, void (*run)(void *, int64_t, char *), Erro
     Work work = {run, all, grid_count(&all->grid), (double)(all->grid.rows * columns) + 200};
     all->ranges_offset = work_reserve(&work, all->grid.rows * all->ranges_per_row, sizeof(Range));
     all->floats_offset = work_reserve(&work, all->grid.rows * min_i64(columns, all->chunk), sizeof(float));
-    all->words_offset = work_reserve(&work, all->chunk + ENCODE_PADDING, sizeof(uint32_t));
+    all->words_offset = work_reserve(&work, all->chunk + ENCODE_PADDING + PAGE_BYTES / 4, sizeof(uint32_t));
     return threads_run(launch->threads, &work, error);
 }
 
