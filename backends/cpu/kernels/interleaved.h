@@ -11,7 +11,8 @@
 enum {
     PASS_VECTORS = 3, // of rows, at most
     PASS_COLUMNS = REGISTERS / 4,
-    RUN_BYTES = 8192, // of b, for each of several passes in turn
+    UNROLLED_CELLS = REGISTERS > 16 ? 8 : 1, // with few registers, unrolling makes GCC spill sums
+    RUN_BYTES = 8192,                        // of b, for each of several passes in turn
 };
 
 typedef Real Cell __attribute__((vector_size(CELL_BYTES), aligned(sizeof(Real)), may_alias));
@@ -19,10 +20,11 @@ typedef Real Cell __attribute__((vector_size(CELL_BYTES), aligned(sizeof(Real)),
 // Some rows over some tiles of columns, through the whole depth.
 typedef struct {
     int64_t row;
-    int64_t first_column;
-    int64_t stop_column;
-    int vectors;   // of rows
-    const Real *a; // interleaved
+    int64_t column; // the first of the first tile
+    int64_t tiles;
+    int64_t spacing; // of a tile's columns; if they are no neighbours, those of the next tile are theirs
+    int vectors;     // of rows
+    const Real *a;   // interleaved
     Lookahead lookahead;
     int64_t pace; // bytes by which that moves on with each cache line
 } Pass;
@@ -104,6 +106,28 @@ static __attribute__((noinline)) void store_totals_one_by_one(Product product, i
     }
 }
 
+INLINE void store_spaced_totals(const Product *product, int64_t row, int64_t column, int64_t spacing,
+                                Vector totals) {
+    Real cells[CELLS][CELL_LANES];
+    totals *= (Real)product->alpha;
+    memcpy(cells, &totals, sizeof totals);
+    UNROLL
+    for (int64_t i = 0; i < CELLS; i++) {
+        if (row + i >= product->rows)
+            break;
+        if (product->addend) {
+            const Real *addend = (const Real *)product->addend + (row + i) * product->addend_stride + column;
+            UNROLL
+            for (int64_t j = 0; j < CELL_LANES; j++)
+                cells[i][j] += addend[j * spacing];
+        }
+        Real *out = (Real *)product->out + (row + i) * product->out_stride + column;
+        UNROLL
+        for (int64_t j = 0; j < CELL_LANES; j++)
+            out[j * spacing] = cells[i][j];
+    }
+}
+
 INLINE void store_totals(const Product *product, int64_t row, int64_t column, Vector totals) {
     Cell cells[CELLS];
     totals *= (Real)product->alpha;
@@ -130,7 +154,7 @@ INLINE void run_tile(const Product *product, const Pass *pass, PassState state, 
     int64_t left = product->depth;
     for (; left >= line; left -= line, fetching += pass->pace) {
         look_ahead(fetching, pass->lookahead, PASS_COLUMNS);
-        UNROLL
+#pragma GCC unroll UNROLLED_CELLS
         for (int64_t i = 0; i < line; i += CELL_LANES)
             pass_step(&state, vectors, dtype, CELL_LANES);
     }
@@ -143,9 +167,19 @@ INLINE void run_tile(const Product *product, const Pass *pass, PassState state, 
     UNROLL
     for (int64_t i = 0; i < vectors; i++) {
         UNROLL
-        for (int j = 0; j < PASS_COLUMNS; j += CELL_LANES)
-            store_totals(product, pass->row + i * CELLS, column + j, total_cells(&state.sums[i][j]));
+        for (int j = 0; j < PASS_COLUMNS; j += CELL_LANES) {
+            Vector totals = total_cells(&state.sums[i][j]);
+            int64_t row = pass->row + i * CELLS;
+            if (FETCHES_FAR || pass->spacing == 1)
+                store_totals(product, row, column + j, totals);
+            else
+                store_spaced_totals(product, row, column + j * pass->spacing, pass->spacing, totals);
+        }
     }
+}
+
+INLINE int64_t tile_advance(int64_t spacing) {
+    return FETCHES_FAR || spacing == 1 ? PASS_COLUMNS : 1;
 }
 
 // A tile at the edge is alone in its pass. It repeats the last column, and the repeats are not stored.
@@ -153,14 +187,13 @@ INLINE void run_pass_of(const Product *given_product, const Pass *given_pass, in
     const Product product = *given_product; // copies that stores cannot change
     const Pass pass = *given_pass;
     int64_t step = product.b.column_stride * loadable_size(dtype);
-    PassState state = {pass.a, product.b.address + pass.first_column * step};
+    PassState state = {pass.a, product.b.address + pass.column * step};
     UNROLL
     for (int i = 0; i < PASS_COLUMNS; i++)
-        state.columns[i] = min_i64(i, pass.stop_column - 1 - pass.first_column) * step;
-    for (int64_t column = pass.first_column; column < pass.stop_column; column += PASS_COLUMNS) {
-        run_tile(&product, &pass, state, column, vectors, dtype);
-        state.b += PASS_COLUMNS * step;
-    }
+        state.columns[i] = min_i64(i * pass.spacing, product.columns - 1 - pass.column) * step;
+    int64_t advance = tile_advance(pass.spacing);
+    for (int64_t tile = 0; tile < pass.tiles; tile++, state.b += advance * step)
+        run_tile(&product, &pass, state, pass.column + tile * advance, vectors, dtype);
 }
 
 INLINE void run_pass_as(const Product *product, const Pass *pass, DType dtype) {
@@ -184,30 +217,43 @@ static __attribute__((noinline)) void run_pass(const Product *product, const Pas
         run_pass_as(product, pass, REAL_DTYPE);
 }
 
+// Takes all rows over the pass's tiles. Each pass fetches its share of what comes next.
+static void run_passes(const Product *product, Pass pass, int64_t share) {
+    while (pass.row < product->rows) {
+        pass.vectors = vectors_of_pass(product->rows - pass.row);
+        run_pass(product, &pass);
+        pass.row += pass.vectors * (int64_t)CELLS;
+        pass.a += pass.vectors * divide_up(product->depth, CELL_LANES) * LANES;
+        pass.lookahead.lead += share;
+    }
+}
+
 static void multiply_interleaved(const Product *product) {
     interleave_rows(product);
     int64_t column_bytes = product->depth * product->b.element_size;
-    Lookahead lookahead =
-        lookahead_for(PASS_COLUMNS, column_bytes, product->b.column_stride * product->b.element_size);
-    // Each pass over a tile fetches its share of what comes next.
+    int64_t step = product->b.column_stride * product->b.element_size;
     int64_t passes = divide_up(divide_up(product->rows, CELLS), PASS_VECTORS);
     int64_t share = divide_up(column_bytes, passes);
-    int first_vectors = vectors_of_pass(product->rows);
-    Pass pass = {.pace = divide_up(CACHE_LINE, passes)};
+    int64_t tiles = product->columns / PASS_COLUMNS;
     // Later passes must find their tiles in the cache, and short ones would feel the cost of starting.
-    int64_t run =
-        passes == 1 ? product->columns : divide_up(RUN_BYTES, PASS_COLUMNS * column_bytes + 1) * PASS_COLUMNS;
-    int64_t whole = product->columns - product->columns % PASS_COLUMNS;
-    for (; pass.first_column < product->columns; pass.first_column = pass.stop_column) {
-        pass.stop_column =
-            pass.first_column < whole ? min_i64(pass.first_column + run, whole) : product->columns;
-        pass.a = product->workspace;
-        pass.lookahead = lookahead;
-        for (pass.row = 0; pass.row < product->rows; pass.row += pass.vectors * (int64_t)CELLS) {
-            pass.vectors = pass.row == 0 ? first_vectors : vectors_of_pass(product->rows - pass.row);
-            run_pass(product, &pass);
-            pass.a += pass.vectors * divide_up(product->depth, CELL_LANES) * LANES;
-            pass.lookahead.lead += share;
-        }
+    int64_t run = passes == 1 ? tiles : divide_up(RUN_BYTES, PASS_COLUMNS * column_bytes + 1);
+    Pass pass = {.spacing = 1,
+                 .a = product->workspace,
+                 .lookahead = lookahead_in_tiles(PASS_COLUMNS, column_bytes, step),
+                 .pace = divide_up(CACHE_LINE, passes)};
+    if (!FETCHES_FAR && tiles > 1) {
+        pass.spacing = tiles;
+        pass.lookahead = lookahead_in_streams(tiles, column_bytes, step);
+        if (passes > 1)
+            pass.lookahead.lead = run * step;
+    }
+    for (int64_t tile = 0; tile < tiles; tile += run) {
+        pass.column = tile * tile_advance(pass.spacing);
+        pass.tiles = min_i64(tiles - tile, run);
+        run_passes(product, pass, share);
+    }
+    if (tiles * PASS_COLUMNS < product->columns) {
+        Pass edge = {.column = tiles * PASS_COLUMNS, .tiles = 1, .spacing = 1, .a = product->workspace};
+        run_passes(product, edge, 0);
     }
 }

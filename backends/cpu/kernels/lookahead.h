@@ -1,24 +1,51 @@
-// Fetches an operand that is read once, from memory, in tiles of a few neighbouring lines (rows or columns).
-// It comes into the second cache, since the first has too few misses in flight to reach the memory's speed.
+// How an operand that is read once comes from memory, in tiles of a few lines (rows or columns).
+//
+// The first cache has too few misses in flight to reach the memory's speed, and there are two ways round
+// that. With AVX-512 (measured on Zen 4), the lines of a tile are neighbours, and whole tiles are fetched far
+// ahead into the second cache. Elsewhere (Zen 3) such prefetches are no faster than loads, but the
+// processor's own are, if it sees several long streams: there the lines lie far apart, and each runs on into
+// the next tile.
 #pragma once
 
+#include "backends/cpu/memory.h"
 #include "backends/cpu/vector/common.h"
 #include "core/numbers.h"
 
 enum {
-    LOOKAHEAD_BYTES = 16384
+    FETCHES_FAR = VECTOR_BYTES == 64,
+    TILES_LEAD = 16384,                     // bytes by which tiles of neighbours are fetched ahead
+    STREAM_LEAD = FETCHES_FAR ? 2048 : 512, // and a stream
+    LONG_LINE = 4096,                       // bytes from which a line is a stream by itself
 };
 
 // In bytes.
 typedef struct {
     int64_t lead; // from a place in a tile to that which is fetched for it
-    int64_t step; // between lines
+    int64_t step; // between its lines
 } Lookahead;
 
-// For tiles of that many lines, of which so many bytes are used.
-INLINE Lookahead lookahead_for(int lines, int64_t line_bytes, int64_t step) {
-    int64_t tiles = divide_up(LOOKAHEAD_BYTES, max_i64(lines * line_bytes, 1));
+// For tiles of that many neighbours, `step` bytes apart, of which so many bytes are used.
+INLINE Lookahead lookahead_in_tiles(int lines, int64_t line_bytes, int64_t step) {
+    int64_t tiles = divide_up(TILES_LEAD, max_i64(lines * line_bytes, 1));
     return (Lookahead){tiles * lines * step, step};
+}
+
+// For a stream of such lines. What lies between them may be anything.
+INLINE int64_t stream_lead(int64_t line_bytes, int64_t step) {
+    if (!FETCHES_FAR && (line_bytes == step || line_bytes >= LONG_LINE))
+        return STREAM_LEAD;
+    return divide_up(STREAM_LEAD, max_i64(line_bytes, 1)) * step;
+}
+
+// For tiles that take every `spacing`th line.
+INLINE Lookahead lookahead_in_streams(int64_t spacing, int64_t line_bytes, int64_t step) {
+    return (Lookahead){stream_lead(line_bytes, step), spacing * step};
+}
+
+// From the second cache into the first, for a loop that walks along more rows than the processor follows.
+INLINE void prefetch_nearby(const void *address) {
+    if (!FETCHES_FAR)
+        __builtin_prefetch((const char *)address + 2 * CACHE_LINE);
 }
 
 INLINE void look_ahead(const char *place, Lookahead lookahead, int lines) {

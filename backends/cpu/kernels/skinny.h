@@ -9,7 +9,6 @@
 enum {
     DOT_ROWS = 4,
     DOT_COLUMNS = 4,
-    STREAM_LEAD = 2048, // bytes by which a stream is fetched ahead of itself
     STREAM_ROWS = REGISTERS > 16 ? 8 : 6,
     STREAM_VECTORS = REGISTERS / 16 + 1,
 };
@@ -122,31 +121,40 @@ static void multiply_by_columns(const Product *given) {
         multiply_by_columns_as(&product, REAL_DTYPE);
 }
 
+// The rows of b in a tile.
+typedef struct {
+    int64_t first;
+    int64_t spacing;
+    Lookahead lookahead;
+} TileRows;
+
 // Holds a block of b, `height` rows by `vectors`, in registers, and adds its share to every row of out. Only
 // its last vector may be short.
-INLINE void accumulate_block(const Product *product, int64_t first, int64_t column, Lookahead lookahead,
-                             int height, int vectors, int64_t left, DType dtype) {
+INLINE void accumulate_block(const Product *product, TileRows rows, int64_t column, int height, int vectors,
+                             int64_t left, DType dtype) {
     const int64_t vector_bytes = LANES * loadable_size(dtype);
     int64_t row_bytes = product->b.row_stride * loadable_size(dtype);
-    const char *b = product->b.address + first * row_bytes + column * loadable_size(dtype);
+    const char *b = product->b.address + rows.first * row_bytes + column * loadable_size(dtype);
     UNROLL
     for (int64_t offset = 0; offset < vectors * vector_bytes; offset += CACHE_LINE)
-        look_ahead(b + offset, lookahead, height);
+        look_ahead(b + offset, rows.lookahead, height);
     Vector block[STREAM_ROWS][STREAM_VECTORS];
     UNROLL
-    for (int i = 0; i < height; i++, b += row_bytes) {
+    for (int i = 0; i < height; i++, b += rows.spacing * row_bytes) {
+        prefetch_nearby(b);
         UNROLL
         for (int64_t j = 0; j < vectors; j++)
             block[i][j] = vector_load_as(b + j * vector_bytes, dtype, j < vectors - 1 ? LANES : left);
     }
-    const Real *a = (const Real *)product->a.address + first;
+    const Real *a = (const Real *)product->a.address + rows.first;
     Real *out = (Real *)product->out + column;
     for (int64_t row = 0; row < product->rows;
          row++, a += product->a.row_stride, out += product->out_stride) {
         Vector sums[STREAM_VECTORS];
+        prefetch_nearby(out);
         UNROLL
         for (int i = 0; i < height; i++) {
-            Vector element = vector_splat(a[i]);
+            Vector element = vector_splat(a[i * rows.spacing]);
             UNROLL
             for (int j = 0; j < vectors; j++)
                 sums[j] = i == 0 ? element * block[i][j] : vector_fma(element, block[i][j], sums[j]);
@@ -159,7 +167,7 @@ INLINE void accumulate_block(const Product *product, int64_t first, int64_t colu
     }
 }
 
-INLINE void accumulate_tile(const Product *product, int64_t first, Lookahead lookahead, DType dtype) {
+INLINE void accumulate_tile(const Product *product, TileRows rows, DType dtype) {
     const int64_t width = (int64_t)STREAM_VECTORS * LANES;
     int64_t column = 0;
     // Two blocks of two vectors keep the pipelines fuller than one of three and one of one.
@@ -167,25 +175,36 @@ INLINE void accumulate_tile(const Product *product, int64_t first, Lookahead loo
                         ? product->columns - width
                         : product->columns;
     for (; column + width <= whole; column += width)
-        accumulate_block(product, first, column, lookahead, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
+        accumulate_block(product, rows, column, STREAM_ROWS, STREAM_VECTORS, LANES, dtype);
     for (; column + 2 * LANES <= product->columns; column += 2 * LANES)
-        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 2, LANES, dtype);
+        accumulate_block(product, rows, column, STREAM_ROWS, 2, LANES, dtype);
     int64_t left = product->columns - column;
     if (left > LANES)
-        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 2, left - LANES, dtype);
+        accumulate_block(product, rows, column, STREAM_ROWS, 2, left - LANES, dtype);
     else if (left > 0)
-        accumulate_block(product, first, column, lookahead, STREAM_ROWS, 1, left, dtype);
+        accumulate_block(product, rows, column, STREAM_ROWS, 1, left, dtype);
 }
 
 INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
     int64_t tiles = product->depth / STREAM_ROWS;
-    Lookahead lookahead = lookahead_for(STREAM_ROWS, product->columns * loadable_size(dtype),
-                                        product->b.row_stride * loadable_size(dtype));
-    for (int64_t tile = 0; tile < tiles; tile++)
-        accumulate_tile(product, tile * STREAM_ROWS, lookahead, dtype);
-    for (int64_t row = tiles * STREAM_ROWS; row < product->depth; row++) {
+    int64_t line_bytes = product->columns * loadable_size(dtype);
+    int64_t step = product->b.row_stride * loadable_size(dtype);
+    // Long neighbours are streams too, and their elements of a are cheaper to reach. The width of the block
+    // has no say, since it depends on the threads and the order of the sums must not.
+    if (!FETCHES_FAR && (step < LONG_LINE)) {
+        Lookahead lookahead = lookahead_in_streams(tiles, line_bytes, step);
+        for (int64_t tile = 0; tile < tiles; tile++)
+            accumulate_tile(product, (TileRows){tile, tiles, lookahead}, dtype);
+    } else {
+        Lookahead lookahead = lookahead_in_tiles(STREAM_ROWS, line_bytes, step);
+        if (!FETCHES_FAR && line_bytes >= LONG_LINE)
+            lookahead = lookahead_in_streams(1, line_bytes, step);
+        for (int64_t tile = 0; tile < tiles; tile++)
+            accumulate_tile(product, (TileRows){tile * STREAM_ROWS, 1, lookahead}, dtype);
+    }
+    for (TileRows row = {tiles * STREAM_ROWS}; row.first < product->depth; row.first++) {
         for (int64_t column = 0; column < product->columns; column += LANES)
-            accumulate_block(product, row, column, (Lookahead){0}, 1, 1, product->columns - column, dtype);
+            accumulate_block(product, row, column, 1, 1, product->columns - column, dtype);
     }
 }
 

@@ -4,12 +4,12 @@
 // scale. The row is first rearranged to match, so that codes never have to change lanes.
 #pragma once
 
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/quantized/decode.h"
 #include "backends/cpu/quantized/encode.h"
 
 enum {
     DOT_COLUMNS = 4,
-    DOT_AHEAD = 2048, // bytes of codes, at least
 };
 
 typedef enum {
@@ -46,8 +46,7 @@ typedef struct {
     int64_t bytes;       // of a row's codes
     int64_t blocks;      // that those lie in
     int64_t inner_bytes; // of the whole spans that are not near the last block
-    // In bytes, to the same place in a later row: what lies between the rows' codes may be anything.
-    int64_t codes_lead;
+    int64_t codes_lead;  // bytes from what is read to what is prefetched
     int64_t scales_lead;
     bool has_one_block_per_span;
     Word flip;        // makes the codes signed, or unsigned for DOT_NIBBLES
@@ -266,6 +265,10 @@ static DotMethod choose_dot_method(const DotPlan *plan) {
     return plan->bits == 8 && plan->has_one_block_per_span ? DOT_WIDENED : DOT_SHIFTED;
 }
 
+static int64_t lead_in(const Matrix *rows, int64_t used_bytes) {
+    return stream_lead(used_bytes, rows->row_stride * rows->element_size);
+}
+
 static void dot(const CodedDot *given) {
     const SchemeTraits *scheme = given->b.scheme;
     int64_t block = given->b.block;
@@ -276,9 +279,8 @@ static void dot(const CodedDot *given) {
                     .blocks = divide_up(given->start + given->depth, block) - given->start / block,
                     .factor = 1};
     plan.span_size = (1 + (given->in_integers ? INTEGER_PARTS : plan.per_word)) * VECTOR_BYTES;
-    int64_t rows_ahead = divide_up(DOT_AHEAD, max_i64(plan.bytes, 1));
-    plan.codes_lead = rows_ahead * given->b.codes.row_stride * given->b.codes.element_size;
-    plan.scales_lead = rows_ahead * given->b.scales.row_stride * given->b.scales.element_size;
+    plan.codes_lead = lead_in(&given->b.codes, plan.bytes);
+    plan.scales_lead = lead_in(&given->b.scales, plan.blocks * (int64_t)sizeof(float));
     plan.has_one_block_per_span = plan.blocks == 1 || block % (LANES * plan.per_word) == 0;
     plan.inner_bytes = plan.bytes / VECTOR_BYTES * VECTOR_BYTES;
     if (!plan.has_one_block_per_span) {
