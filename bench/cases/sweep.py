@@ -12,7 +12,6 @@ from ..timing import Effort
 from ..workloads import Attention, Product, Workload
 from .case import Case, checked_race
 
-_ROUNDS = 5
 _ROW_COUNTS = (1, 2, 3, 4, 6, 8, 12, 16, 17, 24, 32, 33, 64, 127, 256, 512)
 _HEAD_SIZES = (32, 40, 64, 80, 96, 128, 192, 256)
 _ODD_PRODUCTS = ((1023, 1025, 1021), (2047, 509, 1531), (4099, 67, 2053), (4099, 2053, 67), (7, 8191, 4099))
@@ -24,14 +23,15 @@ class Sweep(Case):
 
     def run(self, effort: Effort) -> list[Row]:
         roofline = Roofline.measure(quick=effort.shrink > 1)
-        brief = replace(effort, least_rounds=min(effort.least_rounds, _ROUNDS), race_seconds=0)
-        timings, shares = [], {}
+        brief = replace(effort, race_seconds=0)
+        works = {label: full.shrunk(effort.shrink) for label, full in self.points.items()}
+        # The points take turns, so that a busy moment of the machine cannot pass for a cliff.
         with subject.cluster() as cluster:
-            for label, full in self.points.items():
-                work = full.shrunk(effort.shrink)
-                [timing] = checked_race([(work, [subject.resident(cluster, work, label)])], brief)
-                timings.append(timing)
-                shares[label] = 100 * roofline.least_seconds(work) / timing.seconds
+            field = [(work, [subject.resident(cluster, work, label)]) for label, work in works.items()]
+            timings = checked_race(field, brief)
+        shares = {
+            each.name: 100 * roofline.least_seconds(works[each.name]) / each.seconds for each in timings
+        }
         worst = min(shares, key=shares.__getitem__)
         note = (
             f"lowest at {worst}; the limits were {roofline.operations_per_second / 1e9:.0f} GFLOP/s"

@@ -225,8 +225,7 @@ class Connection:
                 return False
             exchange.id = next(self._ids)
             self._start(exchange)
-            while self._pending and self._receive(link, 0) not in (None, exchange.id):
-                pass
+            self._await_reply(link, exchange)
         finally:
             # Releasing without knowing leaves no moment at which an interrupt could strand the lock.
             try:  # noqa: SIM105
@@ -236,6 +235,13 @@ class Connection:
         if not exchange.has_ended:
             self._ring()
         return True
+
+    def _await_reply(self, link: Link, exchange: Exchange) -> None:
+        """In short waits, so that what another thread posts meanwhile is soon sent."""
+        deadline = time.monotonic() + _TICK_SECONDS
+        while self._pending and self._receive(link, 0) != exchange.id:
+            if self._outbox or self._is_closed or time.monotonic() > deadline:
+                return
 
     def _start(self, exchange: Exchange) -> None:
         if exchange.session not in (None, self.session):
