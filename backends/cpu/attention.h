@@ -8,8 +8,8 @@
 #include "backends/cpu/launch.h"
 
 enum {
-    ROW_METHOD_ROWS = 32,  // at a time, at most
-    ROW_METHOD_KEYS = 512, // in a block
+    ROW_METHOD_ROWS = 32,   // at a time, at most
+    ROW_METHOD_KEYS = 1024, // in a block, at most
     PANEL_METHOD_KEYS = 96,
     MOST_PANELS = 16,
 };

@@ -8,10 +8,16 @@ static bool is_read_in_place(const Attention *all, int operand) {
     return is_loadable(all->kernels, view->dtype) && view->strides[3] == 1;
 }
 
+// Small heads take more, so that their streams of memory are long enough to get up to speed.
+static int64_t keys_per_block(const Attention *all) {
+    return all->features <= 64 && all->group * all->views[ATTENTION_Q].dims[2] <= 8 ? ROW_METHOD_KEYS
+                                                                                    : ROW_METHOD_KEYS / 2;
+}
+
 void attention_reserve_for_rows(Attention *all, Work *work) {
     int size = all->kernels->element_size;
     int64_t rows = min_i64(all->grid.rows, ROW_METHOD_ROWS);
-    int64_t keys = min_i64(all->keys, ROW_METHOD_KEYS);
+    int64_t keys = min_i64(all->keys, keys_per_block(all));
     AttentionScratch *offsets = &all->by_rows;
     offsets->queries = work_reserve(work, rows * all->features, size);
     all->workspace_offset = work_reserve(work, workspace_size(rows, all->features), size);
@@ -106,8 +112,8 @@ static void run_over_keys(const Queries *queries, bool careful, Running *running
     kernels->fill(sums.address, 0, sums_count);
 
     KeyRange range = queries_key_range(queries);
-    for (int64_t start = range.start; start < range.stop; start += ROW_METHOD_KEYS) {
-        int64_t count = min_i64(range.stop - start, ROW_METHOD_KEYS);
+    for (int64_t start = range.start; start < range.stop; start += keys_per_block(all)) {
+        int64_t count = min_i64(range.stop - start, keys_per_block(all));
         KeyRange keys = {start, start + count};
         Matrix scores = reals_matrix(kernels, queries->scratch + all->by_rows.scores, count);
         if (!score_block(queries, q, keys, scores))
