@@ -104,7 +104,7 @@ typedef struct {
     // The same for contiguous rows of b. It adds a @ b to `out`, without alpha or addend.
     void (*accumulate_by_rows)(const Product *product);
 
-    // The functions from MAP_ADD on. `out` may be one of the inputs, here and below. One that `streams` is
+    // The functions from MAP_COPY on. `out` may be one of the inputs, here and below. One that `streams` is
     // too large to stay in the caches, so it need not be read into them.
     void (*map)(MapFunction function, void *out, const void *const inputs[3], int64_t count, bool streams);
     void (*fill)(void *out, double value, int64_t count);

@@ -9,6 +9,7 @@ enum {
     INPUTS = 3,
     STAGED_ELEMENTS = 2048,
     COPIED_ELEMENTS = 1 << 16,
+    STREAMED_ELEMENTS = 1 << 18,
     // The sides of a block in which an input is transposed. Both layouts then use whole cache lines.
     CROSSED_ROWS = 64,
     CROSSED_COLUMNS = 64,
@@ -119,6 +120,15 @@ static bool bring_crossing_axis_in(View *views) {
     return false;
 }
 
+// Whether nothing needs staging.
+static bool has_only_rows_of(const View *views, DType dtype) {
+    for (int i = MAP_OUT; i <= INPUTS && views[i].dtype != DTYPE_NONE; i++) {
+        if (views[i].dtype != dtype || views[i].strides[3] != 1)
+            return false;
+    }
+    return true;
+}
+
 bool launch_map(Launch *launch, Error *error) {
     View *views = launch->views;
     Map map = {views, launch->kernels, (MapFunction)launch->kernel->map.function,
@@ -132,6 +142,8 @@ bool launch_map(Launch *launch, Error *error) {
     if (map.function == MAP_ZERO) {
         work.run = zero_block;
         elements = COPIED_ELEMENTS;
+    } else if (map.streams && has_only_rows_of(views, map.kernels->dtype)) {
+        elements = STREAMED_ELEMENTS;
     } else if (map.function == MAP_COPY) {
         work.run = copy_block;
         if (views[MAP_OUT].dtype == views[MAP_X].dtype) {

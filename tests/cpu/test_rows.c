@@ -93,12 +93,32 @@ static void a_large_norm_is_stored_whole(void **state) {
     backend_close(backend);
 }
 
+// Such a result is also made in several streams. The length leaves a short block, a short piece and a short
+// vector.
+static void a_large_map_is_stored_whole(void **state) {
+    (void)state;
+    Shape shape = {1, {(1 << 23) + 100003}};
+    Backend *backend = open_cpu(3);
+    Operand counts = tensor_create(backend, DTYPE_F32, shape);
+    Operand copy = tensor_create(backend, DTYPE_F32, shape);
+    float *numbers = operand_address(&counts);
+    for (int64_t i = 0; i < shape.dims[0]; i++)
+        numbers[i] = (float)i;
+    run_kernel(backend, &(Kernel){KERNEL_MAP, {copy, counts}, .map.function = MAP_COPY});
+    run_kernel(backend, &(Kernel){KERNEL_MAP, {counts, counts, copy}, .map.function = MAP_ADD});
+    for (int64_t i = 0; i < shape.dims[0]; i++)
+        assert_near(numbers[i], 2 * (double)i, 0);
+    free_operands(backend, &(Kernel){KERNEL_MAP, {copy, counts}});
+    backend_close(backend);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_hold_where_squares_overflow_or_vanish),
         cmocka_unit_test(layer_norm_holds_at_large_means),
         cmocka_unit_test(a_long_sum_stays_accurate),
         cmocka_unit_test(a_large_norm_is_stored_whole),
+        cmocka_unit_test(a_large_map_is_stored_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

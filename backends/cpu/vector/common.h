@@ -7,6 +7,10 @@
 
 #include "backends/cpu/vector/types.h"
 
+enum {
+    ONWARD_LEAD = 4096 // bytes
+};
+
 // Any address will do, even one outside a buffer.
 INLINE void prefetch_to_second_cache(const void *address) {
     __builtin_prefetch(address, 0, 2);
@@ -15,7 +19,7 @@ INLINE void prefetch_to_second_cache(const void *address) {
 // For a loop that walks through memory. The processor's own prefetching stops at each page, and falls behind
 // where the loop has much to compute.
 INLINE void prefetch_onward(const void *address) {
-    prefetch_to_second_cache((const char *)address + 4096);
+    prefetch_to_second_cache((const char *)address + ONWARD_LEAD);
 }
 
 // What products add their sums with. The kernels for pairs of bf16 put another in its place.
