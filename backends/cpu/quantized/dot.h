@@ -17,9 +17,19 @@ typedef enum {
     DOT_SIGNED_NIBBLES, // in f32: int4
     DOT_SHIFTED,        // in f32: any symmetric scheme but the binary one
     DOT_CENTERED,       // in f32: any scheme
-    DOT_BYTES,          // in integers
+    DOT_BYTES,          // in integers, as are those below: symmetric
     DOT_NIBBLES,
+    DOT_CENTERED_BYTES, // asymmetric
+    DOT_CENTERED_NIBBLES,
 } DotMethod;
+
+INLINE bool takes_zero_points(DotMethod method) {
+    return method == DOT_CENTERED || method >= DOT_CENTERED_BYTES;
+}
+
+INLINE bool takes_unsigned_nibbles(DotMethod method) {
+    return method == DOT_NIBBLES || method == DOT_CENTERED_NIBBLES;
+}
 
 // What the row has for one span.
 typedef struct {
@@ -49,7 +59,7 @@ typedef struct {
     int64_t codes_lead;  // bytes from what is read to what is prefetched
     int64_t scales_lead;
     bool has_one_block_per_span;
-    Word flip;        // makes the codes signed, or unsigned for DOT_NIBBLES
+    Word flip;        // makes the codes signed, or unsigned if the method takes them so
     float zero_point; // of such codes, added to that of their block
     float factor;
 } DotPlan;
@@ -71,7 +81,7 @@ static void round_factors(const Vector *factors, int64_t per_word, Span *span) {
         bytes[i % groups] |= ((Words)shifted & 0xff) << (int)(i / groups * 8);
     }
     span->parts[PART_SCALES] = scales + poison;
-    span->parts[PART_SUMS] = sums;
+    span->parts[PART_SUMS] = (Vector) __builtin_convertvector(sums, Mask);
     span->parts[PART_LOW] = (Vector)bytes[0];
     span->parts[PART_HIGH] = (Vector)bytes[1];
 }
@@ -165,12 +175,20 @@ INLINE Vector multiply_signed_nibbles(const Span *span, Words words) {
     return sums;
 }
 
-INLINE Vector multiply_integers(const Span *span, Words words, DotMethod method) {
+// Without the row's scales.
+INLINE Vector multiply_integers(const Span *span, Words words, Vector zero_points, DotMethod method) {
     Words low = (Words)span->parts[PART_LOW];
-    Mask sums = method == DOT_BYTES ? words_dot(words, low)
-                                    : words_dot_nibbles(words & 0x0f0f0f0f, low, words >> 4 & 0x0f0f0f0f,
-                                                        (Words)span->parts[PART_HIGH]);
-    return __builtin_convertvector(sums, Vector);
+    Mask sums = takes_unsigned_nibbles(method)
+                    ? words_dot_nibbles(words & 0x0f0f0f0f, low, words >> 4 & 0x0f0f0f0f,
+                                        (Words)span->parts[PART_HIGH])
+                    : words_dot(words, low);
+    Mask row_sums = (Mask)span->parts[PART_SUMS];
+    if (method == DOT_NIBBLES)
+        sums -= row_sums * 8;
+    Vector products = __builtin_convertvector(sums, Vector);
+    if (takes_zero_points(method))
+        return vector_fma(-zero_points, __builtin_convertvector(row_sums, Vector), products);
+    return products;
 }
 
 // `left` counts the bytes from `at` on.
@@ -189,9 +207,10 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
             memcpy(&loaded, codes, sizeof loaded);
         else
             loaded = vector_load_bytes(codes, left);
-        words[i] = method >= DOT_CENTERED ? (Words)loaded ^ plan->flip : (Words)loaded;
+        words[i] =
+            takes_zero_points(method) || method == DOT_NIBBLES ? (Words)loaded ^ plan->flip : (Words)loaded;
         zero_points[i] = vector_splat(plan->zero_point);
-        if (method >= DOT_CENTERED && columns->zero_points[0]) {
+        if (takes_zero_points(method) && columns->zero_points[0]) {
             prefetch_by_block(plan, span, columns->zero_points[i], is_blocked);
             zero_points[i] += load_by_block(plan, span, columns->zero_points[i], is_blocked, is_last);
         }
@@ -201,16 +220,16 @@ INLINE void dot_span(const DotPlan *plan, const DotColumns *columns, const Span 
         else if (method == DOT_SIGNED_NIBBLES)
             sums[i] = multiply_signed_nibbles(span, words[i]);
         else if (method >= DOT_BYTES)
-            sums[i] = vector_fma(-zero_points[i], span->parts[PART_SUMS],
-                                 multiply_integers(span, words[i], method)) *
-                      span->parts[PART_SCALES];
+            sums[i] = multiply_integers(span, words[i], zero_points[i], method);
     }
     if (method == DOT_SHIFTED || method == DOT_CENTERED)
         multiply_shifted(plan, span, words, method == DOT_CENTERED ? zero_points : NULL, sums);
     UNROLL
-    for (int i = 0; i < DOT_COLUMNS; i++)
-        totals[i] = vector_fma(sums[i], load_by_block(plan, span, columns->scales[i], is_blocked, is_last),
-                               totals[i]);
+    for (int i = 0; i < DOT_COLUMNS; i++) {
+        Vector scales = load_by_block(plan, span, columns->scales[i], is_blocked, is_last);
+        totals[i] =
+            vector_fma(method >= DOT_BYTES ? sums[i] * span->parts[PART_SCALES] : sums[i], scales, totals[i]);
+    }
 }
 
 // The columns of a tile lie far apart, so that each stream of memory runs on from one tile to the next. Past
@@ -256,6 +275,8 @@ INLINE void dot_with(const DotPlan *plan, DotMethod method) {
 }
 
 static DotMethod choose_dot_method(const DotPlan *plan) {
+    if (plan->dot->in_integers && plan->dot->b.scheme->is_asymmetric)
+        return plan->bits == 8 ? DOT_CENTERED_BYTES : DOT_CENTERED_NIBBLES;
     if (plan->dot->in_integers)
         return plan->bits == 8 ? DOT_BYTES : DOT_NIBBLES;
     if (plan->dot->b.scheme->is_asymmetric || plan->bits == 1)
@@ -290,9 +311,9 @@ static void dot(const CodedDot *given) {
     }
     DotMethod method = choose_dot_method(&plan);
     // Flipping a code's top bit moves it by half of its range.
-    if ((scheme->lowest < 0) == (method == DOT_NIBBLES)) {
+    if ((scheme->lowest < 0) == takes_unsigned_nibbles(method)) {
         plan.flip = UINT32_MAX / ((1U << plan.bits) - 1) << (plan.bits - 1);
-        plan.zero_point = (float)(1 << (plan.bits - 1)) * (method == DOT_NIBBLES ? 1.0F : -1.0F);
+        plan.zero_point = (float)(1 << (plan.bits - 1)) * (takes_unsigned_nibbles(method) ? 1.0F : -1.0F);
     }
     if (plan.bits == 1) { // a value is (code - 1/2) * 2 * scale
         plan.zero_point += 0.5F;
@@ -309,6 +330,10 @@ static void dot(const CodedDot *given) {
         dot_with(&plan, DOT_CENTERED);
     else if (method == DOT_BYTES)
         dot_with(&plan, DOT_BYTES);
-    else
+    else if (method == DOT_NIBBLES)
         dot_with(&plan, DOT_NIBBLES);
+    else if (method == DOT_CENTERED_BYTES)
+        dot_with(&plan, DOT_CENTERED_BYTES);
+    else
+        dot_with(&plan, DOT_CENTERED_NIBBLES);
 }
