@@ -290,7 +290,7 @@ static int64_t lead_in(const Matrix *rows, int64_t used_bytes) {
     return stream_lead(used_bytes, rows->row_stride * rows->element_size);
 }
 
-static void dot(const CodedDot *given) {
+INTERLEAVED static void dot(const CodedDot *given) {
     const SchemeTraits *scheme = given->b.scheme;
     int64_t block = given->b.block;
     DotPlan plan = {given,

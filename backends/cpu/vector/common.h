@@ -7,6 +7,14 @@
 
 #include "backends/cpu/vector/types.h"
 
+// For a function that works on several long chains of instructions at once. GCC would put one chain after the
+// other, which fills the processor's queue with instructions that wait.
+#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
+#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define INTERLEAVED
+#endif
+
 enum {
     ONWARD_LEAD = 4096 // bytes
 };

@@ -4,14 +4,6 @@
 #include "backends/cpu/vector/common.h"
 #include "core/numbers.h"
 
-// For a function that evaluates these on several vectors at once. Each is one long chain, and GCC would put
-// one chain after the other, which fills the processor's queue with instructions that wait.
-#if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_ADDRESS__)
-#define INTERLEAVED __attribute__((optimize("schedule-insns", "sched-pressure")))
-#else
-#define INTERLEAVED
-#endif
-
 // exp_series is (exp(r) - 1 - r) / r^2 for |r| <= ln(2) / 2, highest power first. ln(2) is split so that a
 // product with its high part is exact.
 #if REAL_BITS == 32
