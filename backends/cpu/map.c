@@ -9,7 +9,7 @@ enum {
     INPUTS = 3,
     STAGED_ELEMENTS = 2048,
     COPIED_ELEMENTS = 1 << 16,
-    STREAMED_ELEMENTS = 1 << 18,
+    STREAMED_ELEMENTS = 1 << 16,
     // The sides of a block in which an input is transposed. Both layouts then use whole cache lines.
     CROSSED_ROWS = 64,
     CROSSED_COLUMNS = 64,

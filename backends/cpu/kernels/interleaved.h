@@ -22,7 +22,7 @@ typedef struct {
     int64_t row;
     int64_t column; // the first of the first tile
     int64_t tiles;
-    int64_t spacing; // of a tile's columns; if they are no neighbours, those of the next tile are theirs
+    int64_t spacing; // of a tile's columns
     int vectors;     // of rows
     const Real *a;   // interleaved
     Lookahead lookahead;
@@ -178,6 +178,7 @@ INLINE void run_tile(const Product *product, const Pass *pass, PassState state, 
     }
 }
 
+// In columns, from one tile to the next. Spaced tiles lie between each other.
 INLINE int64_t tile_advance(int64_t spacing) {
     return FETCHES_FAR || spacing == 1 ? PASS_COLUMNS : 1;
 }

@@ -191,7 +191,7 @@ INLINE void accumulate_by_rows_as(const Product *product, DType dtype) {
     int64_t step = product->b.row_stride * loadable_size(dtype);
     // Long neighbours are streams too, and their elements of a are cheaper to reach. The width of the block
     // has no say, since it depends on the threads and the order of the sums must not.
-    if (!FETCHES_FAR && (step < LONG_LINE)) {
+    if (!FETCHES_FAR && step < LONG_LINE) {
         Lookahead lookahead = lookahead_in_streams(tiles, line_bytes, step);
         for (int64_t tile = 0; tile < tiles; tile++)
             accumulate_tile(product, (TileRows){tile, tiles, lookahead}, dtype);
