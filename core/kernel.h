@@ -277,6 +277,12 @@ static inline bool operand_is_present(const Operand *operand) {
     return operand->dtype != DTYPE_NONE;
 }
 
+// Whether it can fail on what its operands hold.
+static inline bool kernel_checks_data(const Kernel *kernel) {
+    return kernel->kind == KERNEL_GATHER || kernel->kind == KERNEL_QUANTIZE ||
+           (kernel->kind == KERNEL_DEQUANTIZE && operand_is_present(&kernel->operands[DEQUANTIZE_INDICES]));
+}
+
 // How many of its first operands are outputs, if they are present.
 static inline int kernel_output_count(KernelKind kind) {
     if (kind == KERNEL_QUANTIZE)

@@ -11,7 +11,9 @@
 #include "worker/storage.h"
 
 enum {
-    CLOCK_COMPARISONS = 8
+    CLOCK_COMPARISONS = 8,
+    NO_NODE = -1,
+    SEVERAL_NODES = -2,
 };
 
 // One job. Its `failure` fails just the job; what the functions below return is whether the worker can go on.
@@ -26,6 +28,7 @@ typedef struct {
     Profiler *profiler; // NULL unless the job is profiled
     Error failure;
     int failed_node;
+    int suspect_node; // whose kernels may yet turn out to have failed on their data
     bool has_voted;
     bool exchanges; // all members have their memory
     bool team_broke;
@@ -154,8 +157,12 @@ static bool send_back(Run *run, const Shipment *shipment, Error *error) {
 // A kernel's failure may surface in any later call, and must not be taken for that of an exchange.
 static void settle_kernels(Run *run) {
     Error error;
-    if (!run->backend->functions->wait(run->backend, &error) && run->failure.code == ERROR_NONE)
+    if (!run->backend->functions->wait(run->backend, &error) && run->failure.code == ERROR_NONE) {
         run->failure = error;
+        if (error.code == ERROR_INVALID && run->suspect_node >= 0)
+            run->failed_node = run->suspect_node;
+    }
+    run->suspect_node = NO_NODE;
 }
 
 // The job runs through its other steps as a failed one, so that it still gives its one answer.
@@ -234,6 +241,8 @@ static void launch(Run *run, const Step *step) {
     }
     if (!backend_launch(run->backend, kernel, &run->failure))
         run->failed_node = step->node;
+    if (kernel_checks_data(kernel) && run->suspect_node != step->node)
+        run->suspect_node = run->suspect_node == NO_NODE ? step->node : SEVERAL_NODES;
     if (run->profiler)
         settle_kernels(run);
     profiler_charge(run->profiler, step, ACTIVITY_COMPUTE);
@@ -303,6 +312,8 @@ static bool take_step(Run *run, Error *error) {
     case STEP_RECEIVE:
         return ship_in_place(run) || read_from_storage(run) || receive(run, run->step->shipment, error);
     case STEP_SEND:
+        if (run->suspect_node != NO_NODE) // reading would wait for them anyway, but could not blame the node
+            settle_kernels(run);
         return ship_in_place(run) || send_back(run, run->step->shipment, error);
     case STEP_EXCHANGE:
         if (!run->team_broke && !exchange(run, error))
@@ -418,8 +429,13 @@ static void account(const Run *run, double seconds) {
 }
 
 bool executor_run(Executor *executor, const Plait__Execute *order, Error *error) {
-    Run run = {executor,          executor->pool.backend,         order, find_program(executor, order, error),
-               .failed_node = -1, .storage = {executor->data_dir}};
+    Run run = {executor,
+               executor->pool.backend,
+               order,
+               find_program(executor, order, error),
+               .failed_node = NO_NODE,
+               .suspect_node = NO_NODE,
+               .storage = {executor->data_dir}};
     if (!run.program)
         return false;
     double started = clock_seconds();

@@ -56,8 +56,8 @@ plait_pytest(cuda_emulated.teams test_emulated_teams.py)
 
 set(python ${PROJECT_SOURCE_DIR}/tests/python)
 set(properties ../python/test_products.py ${python}/test_ops.py ${python}/test_updates.py)
-# That test expects equal pieces, and emulated GPUs that share a few cores measure as unequal.
-set(apt "not keep_cut_gives and not for_the_caches")
+# Those tests expect equal pieces, and emulated GPUs that share a few cores measure as unequal.
+set(apt "not keep_cut_gives and not int8-row-96 and not for_the_caches")
 set(five_gpus PLAIT_TEST_DEVICE=cuda EMULATED_GPUS=5 EMULATED_GPU_MIB=176)
 # An emulated worker takes seconds to measure itself, so the quick run starts only the clusters of 2 and 3.
 plait_pytest(cuda_emulated.properties ${properties} -k "${apt} and not 1w and not 5w and not thousand")

@@ -243,8 +243,9 @@ def test_take(cluster):
 
 @pytest.mark.parametrize("axis", [0, 1])
 def test_a_bad_index_fails_the_take(pair, axis):
+    q = pair.keep(plait.quantize(normal(40, 40), "int4"))  # apart, since a GPU could not tell which op failed
     with fails("invalid", "take", "index 40 is out of range for an axis of size 40"):
-        pair.run(plait.take(plait.quantize(normal(40, 40), "int4"), [3, 40], axis))
+        pair.run(plait.take(q, [3, 40], axis))
 
 
 def test_other_ops_take_the_values(pair):
