@@ -73,15 +73,15 @@ static void round_factors(const Vector *factors, int64_t per_word, Span *span) {
         poison += factors[i] * 0;
     }
     Vector scales = vector_max(largest / 127, vector_splat(FLT_MIN));
-    Vector sums = {0};
+    Mask sums = {0}; // of the bytes as stored, so that they stay small even where a factor is not finite
     Words bytes[2] = {{0}, {0}};
     for (int64_t i = 0, groups = per_word / 4; i < per_word; i++) {
         Vector shifted = factors[i] / scales + rounder;
-        sums += shifted - rounder;
+        sums += (Mask)((Words)shifted << 24) >> 24;
         bytes[i % groups] |= ((Words)shifted & 0xff) << (int)(i / groups * 8);
     }
     span->parts[PART_SCALES] = scales + poison;
-    span->parts[PART_SUMS] = (Vector) __builtin_convertvector(sums, Mask);
+    span->parts[PART_SUMS] = (Vector)sums;
     span->parts[PART_LOW] = (Vector)bytes[0];
     span->parts[PART_HIGH] = (Vector)bytes[1];
 }
