@@ -44,8 +44,7 @@ INLINE Lookahead lookahead_in_streams(int64_t spacing, int64_t line_bytes, int64
 
 // From the second cache into the first, for a loop that walks along more rows than the processor follows.
 INLINE void prefetch_nearby(const void *address) {
-    if (!FETCHES_FAR)
-        __builtin_prefetch((const char *)address + 2 * CACHE_LINE);
+    __builtin_prefetch((const char *)address + 2 * CACHE_LINE);
 }
 
 INLINE void look_ahead(const char *place, Lookahead lookahead, int lines) {
