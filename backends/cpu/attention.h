@@ -9,7 +9,7 @@
 
 enum {
     ROW_METHOD_ROWS = 32,   // at a time, at most
-    ROW_METHOD_KEYS = 1024, // in a block, at most
+    ROW_METHOD_KEYS = 2032, // in a block, at most
     PANEL_METHOD_KEYS = 96,
     MOST_PANELS = 16,
 };

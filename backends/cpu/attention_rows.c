@@ -3,15 +3,21 @@
 #include "backends/cpu/attention.h"
 #include "backends/cpu/elements.h"
 
+enum {
+    SHORT_BLOCK_KEYS = 496
+};
+
 static bool is_read_in_place(const Attention *all, int operand) {
     const View *view = &all->views[operand];
     return is_loadable(all->kernels, view->dtype) && view->strides[3] == 1;
 }
 
-// Small heads take more, so that their streams of memory are long enough to get up to speed.
+// Long blocks let their streams of memory get up to speed, but only short ones keep the scores of many rows
+// in the cache. Neither is a power of two, or the streams would compete for its sets.
 static int64_t keys_per_block(const Attention *all) {
-    return all->features <= 64 && all->group * all->views[ATTENTION_Q].dims[2] <= 8 ? ROW_METHOD_KEYS
-                                                                                    : ROW_METHOD_KEYS / 2;
+    bool is_bound_by_memory = all->group * all->views[ATTENTION_Q].dims[2] <= 8 &&
+                              is_read_in_place(all, ATTENTION_K) && is_read_in_place(all, ATTENTION_V);
+    return is_bound_by_memory ? ROW_METHOD_KEYS : SHORT_BLOCK_KEYS;
 }
 
 void attention_reserve_for_rows(Attention *all, Work *work) {
@@ -130,6 +136,7 @@ static void run_over_keys(const Queries *queries, bool careful, Running *running
                            count,
                            scores,
                            load_block(queries, ATTENTION_V, keys, all->by_rows.values),
+                           .panel_stride = kernels->panel_width,
                            .out = block_sums,
                            .out_stride = all->value_features};
         kernels->fill(block_sums, 0, sums_count);

@@ -28,7 +28,7 @@ typedef struct {
     int64_t depth;
     Matrix a; // of reals
     Matrix b;
-    int64_t panel_stride; // for `multiply`: from one panel of b's columns to the next
+    int64_t panel_stride; // from one panel of columns to the next: b's in `multiply`, out's when accumulating
     void *out;
     int64_t out_stride;
     const void *addend; // null for none; may be `out`
@@ -84,6 +84,7 @@ typedef struct {
 enum {
     TILE_ROWS = 6,        // of the register tile of `multiply`
     DOT_PRODUCT_ROWS = 2, // up to which `multiply_by_columns` has no use for a workspace
+    MOST_ACCUMULATED_ROWS = 36,
 };
 
 typedef struct {
@@ -101,7 +102,8 @@ typedef struct {
     // For few rows: a's rows are contiguous, and b is loadable with contiguous columns. A workspace makes it
     // faster, if there are many columns.
     void (*multiply_by_columns)(const Product *product);
-    // The same for contiguous rows of b. It adds a @ b to `out`, without alpha or addend.
+    // The same for contiguous rows of b, and up to MOST_ACCUMULATED_ROWS. It adds a @ b to `out`, without
+    // alpha or addend.
     void (*accumulate_by_rows)(const Product *product);
 
     // The functions from MAP_COPY on. `out` may be one of the inputs, here and below. One that `streams` is
@@ -142,7 +144,14 @@ typedef struct {
 // Whether the skinny kernels beat a register tile that has a lane for each row, and pads them to whole
 // vectors.
 static inline bool rows_are_few(const Kernels *kernels, int64_t rows) {
-    return rows <= 12 || (rows <= 48 && 5 * round_up(rows, kernels->lanes) > 6 * rows);
+    return rows <= max_i64(kernels->lanes, 12) ||
+           (rows <= 48 && 5 * round_up(rows, kernels->lanes) > 6 * rows);
+}
+
+// The rows of the next register tile. Two of four rows keep the pipelines fuller than one of six and one of
+// two.
+static inline int64_t tile_height(int64_t rows_left) {
+    return rows_left == 7 || rows_left == 8 ? 4 : min_i64(rows_left, TILE_ROWS);
 }
 
 static inline int64_t workspace_size(int64_t rows, int64_t depth) {

@@ -6,6 +6,7 @@
 
 enum {
     F16_DOT_ROWS = 8,
+    BF16_DOT_ROWS = 3,
     PACKED_B_ROWS = 8, // at a time, if they are contiguous
     DEEP_STRIP = 128,  // from which a strip takes long enough to fetch the next one's sums
 };
@@ -198,29 +199,52 @@ static void give_skinny_operands(const Part *part, int64_t start, Product *produ
     product->b = matrix_from(part->b, start, 0);
 }
 
+// Widening into cells costs more than a workspace saves, unless enough rows share it.
+static bool gains_from_workspace(const Part *part) {
+    if (part->b.dtype == DTYPE_F16)
+        return part->rows > F16_DOT_ROWS;
+    return part->b.dtype != DTYPE_BF16 || part->rows > BF16_DOT_ROWS;
+}
+
 void multiply_by_columns(const Part *part) {
     const PairKernels *pairs = part->all->pairs;
     for (int64_t start = 0; start < part->all->depth; start += part->all->depth_step) {
         Product product = product_from(part, start);
         give_skinny_operands(part, start, &product);
-        // Widening f16 costs more than a workspace saves, unless there are many rows to share it.
-        if (part->b.dtype != DTYPE_F16 || part->rows > F16_DOT_ROWS)
+        if (gains_from_workspace(part))
             product.workspace = part->scratch + part->all->b_offset;
         (pairs ? pairs->multiply_by_columns : part->all->kernels->multiply_by_columns)(&product);
     }
 }
 
+static void unpack_sums(const Part *part, const Product *product) {
+    const Kernels *kernels = part->all->kernels;
+    for (int64_t column = 0; column < part->columns; column += kernels->panel_width) {
+        Matrix panel =
+            reals_matrix(kernels, reals_at(kernels, product->out, column * part->rows), kernels->panel_width);
+        Matrix sums = matrix_from(part->sums, 0, column);
+        kernels->convert(&sums, &panel, part->rows, min_i64(part->columns - column, kernels->panel_width));
+    }
+}
+
+// The sums gather in panels, and so are one stream through the caches. As rows they would keep step with
+// those of b, and compete for the same sets.
 void multiply_by_rows(const Part *part) {
     const Matmul *all = part->all;
     const Kernels *kernels = all->kernels;
-    for (int64_t row = 0; row < part->rows; row++)
-        kernels->fill(matrix_element(&part->sums, row, 0), 0, part->columns);
+    bool has_panels = part->rows > 1;
+    Product product = {part->rows, part->columns, .panel_stride = part->rows * kernels->panel_width,
+                       .out = has_panels ? part->scratch + all->b_offset : part->sums.address,
+                       .out_stride = kernels->panel_width};
+    kernels->fill(product.out, 0,
+                  has_panels ? part->rows * round_up(part->columns, kernels->panel_width) : part->columns);
     for (int64_t start = 0; start < all->depth; start += all->depth_step) {
-        Product product = {part->rows, part->columns, min_i64(all->depth - start, all->depth_step),
-                           .out = part->sums.address, .out_stride = part->sums.row_stride};
+        product.depth = min_i64(all->depth - start, all->depth_step);
         give_skinny_operands(part, start, &product);
         kernels->accumulate_by_rows(&product);
     }
+    if (has_panels)
+        unpack_sums(part, &product);
     for (int64_t row = 0; row < part->rows; row++) {
         char *sums = matrix_element(&part->sums, row, 0);
         if (all->alpha != 1)

@@ -45,7 +45,7 @@ int64_t processor_second_cache(void) {
 
 bool processor_streams_quickly(void) {
 #ifdef __x86_64__
-    return !__builtin_cpu_is("intel");
+    return !__builtin_cpu_is("intel") || __builtin_cpu_is("icelake-server");
 #else
     return true;
 #endif

@@ -170,7 +170,7 @@ INLINE void run_tile(const Product *product, const Pass *pass, PassState state, 
         for (int j = 0; j < PASS_COLUMNS; j += CELL_LANES) {
             Vector totals = total_cells(&state.sums[i][j]);
             int64_t row = pass->row + i * CELLS;
-            if (FETCHES_FAR || pass->spacing == 1)
+            if (pass->spacing == 1)
                 store_totals(product, row, column + j, totals);
             else
                 store_spaced_totals(product, row, column + j * pass->spacing, pass->spacing, totals);
@@ -180,7 +180,7 @@ INLINE void run_tile(const Product *product, const Pass *pass, PassState state, 
 
 // In columns, from one tile to the next. Spaced tiles lie between each other.
 INLINE int64_t tile_advance(int64_t spacing) {
-    return FETCHES_FAR || spacing == 1 ? PASS_COLUMNS : 1;
+    return spacing == 1 ? PASS_COLUMNS : 1;
 }
 
 // A tile at the edge is alone in its pass. It repeats the last column, and the repeats are not stored.
@@ -242,7 +242,8 @@ static void multiply_interleaved(const Product *product) {
                  .a = product->workspace,
                  .lookahead = lookahead_in_tiles(PASS_COLUMNS, column_bytes, step),
                  .pace = divide_up(CACHE_LINE, passes)};
-    if (!FETCHES_FAR && tiles > 1) {
+    bool takes_neighbours = FETCHES_FAR && (passes > 1 || column_bytes >= LONG_LINE);
+    if (!takes_neighbours && tiles > 1) {
         pass.spacing = tiles;
         pass.lookahead = lookahead_in_streams(tiles, column_bytes, step);
         if (passes > 1)

@@ -1,10 +1,9 @@
 // How an operand that is read once comes from memory, in tiles of a few lines (rows or columns).
 //
-// The first cache has too few misses in flight to reach the memory's speed, and there are two ways round
-// that. With AVX-512 (measured on Zen 4), the lines of a tile are neighbours, and whole tiles are fetched far
-// ahead into the second cache. Elsewhere (Zen 3) such prefetches are no faster than loads, but the
-// processor's own are, if it sees several long streams: there the lines lie far apart, and each runs on into
-// the next tile.
+// The first cache has too few misses in flight to reach the memory's speed. The processor's own prefetching
+// does, if it sees several long streams: so short lines of a tile lie far apart, and each runs on into the
+// next tile. Loops with much to compute gain from another way on processors with AVX-512: their lines are
+// neighbours, and whole tiles are fetched far ahead into the second cache.
 #pragma once
 
 #include "backends/cpu/memory.h"
@@ -14,7 +13,7 @@
 enum {
     FETCHES_FAR = VECTOR_BYTES == 64,
     TILES_LEAD = 16384,                     // bytes by which tiles of neighbours are fetched ahead
-    STREAM_LEAD = FETCHES_FAR ? 2048 : 512, // and a stream
+    STREAM_LEAD = FETCHES_FAR ? 1024 : 512, // and a stream
     LONG_LINE = 4096,                       // bytes from which a line is a stream by itself
 };
 
@@ -32,7 +31,7 @@ INLINE Lookahead lookahead_in_tiles(int lines, int64_t line_bytes, int64_t step)
 
 // For a stream of such lines. What lies between them may be anything.
 INLINE int64_t stream_lead(int64_t line_bytes, int64_t step) {
-    if (!FETCHES_FAR && (line_bytes == step || line_bytes >= LONG_LINE))
+    if (line_bytes == step || line_bytes >= LONG_LINE)
         return STREAM_LEAD;
     return divide_up(STREAM_LEAD, max_i64(line_bytes, 1)) * step;
 }

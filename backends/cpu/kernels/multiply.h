@@ -7,7 +7,6 @@
 #include "core/numbers.h"
 
 enum {
-    PANEL_WIDTH = TILE_VECTORS * LANES,
     // Prefetches come in bursts of about this many lines. More would fill the queue of misses and stall the
     // tile.
     BURST_LINES = 8,
@@ -204,9 +203,7 @@ static void multiply(const Product *product) {
     Prefetcher prefetcher = prefetcher_for(product);
     TileForm form = form_of_whole_tiles(product);
     for (int64_t row = 0; row < product->rows;) {
-        int64_t left = product->rows - row;
-        // Two tiles of four rows keep the pipelines fuller than one of six and one of two.
-        int64_t height = left == 7 || left == 8 ? 4 : min_i64(left, TILE_ROWS);
+        int64_t height = tile_height(product->rows - row);
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH) {
             Tile tile = {
                 .a = (const Real *)product->a.address + row * product->a.row_stride,

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "backends/cpu/isa.h"
+#include "backends/cpu/kernels/accumulate.h"
 #include "backends/cpu/kernels/convert.h"
+#include "backends/cpu/kernels/dots.h"
 #include "backends/cpu/kernels/elementwise.h"
 #include "backends/cpu/kernels/multiply.h"
 #include "backends/cpu/kernels/reduce.h"
 #include "backends/cpu/kernels/scores.h"
-#include "backends/cpu/kernels/skinny.h"
 
 const Kernels KERNELS = {
     .dtype = REAL_DTYPE,

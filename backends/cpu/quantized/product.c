@@ -139,6 +139,7 @@ static void multiply_decoded_rows(const Slab *slab) {
         product.depth = min_i64(slab->depth - step, ROW_GROUP);
         product.a = matrix_from(a, 0, step);
         product.b = decode_rows(slab, step, product.depth);
+        product.panel_stride = slab->all->floats->panel_width;
         slab->all->floats->accumulate_by_rows(&product);
     }
 }

@@ -30,6 +30,13 @@ INLINE void prefetch_onward(const void *address) {
     prefetch_to_second_cache((const char *)address + ONWARD_LEAD);
 }
 
+// The same address. The compiler cannot follow it, and so does not turn each address that is derived from it
+// in a loop into a counter of its own, for which there would be no registers.
+INLINE const char *untraced(const char *address) {
+    __asm__ volatile("" : "+r"(address));
+    return address;
+}
+
 // What products add their sums with. The kernels for pairs of bf16 put another in its place.
 #ifndef ADD_PRODUCTS
 #define ADD_PRODUCTS vector_fma

@@ -31,6 +31,7 @@ typedef SignedWord Mask __attribute__((vector_size(VECTOR_BYTES))); // what a co
 
 enum {
     LANES = VECTOR_BYTES / sizeof(Real),
+    PANEL_WIDTH = TILE_VECTORS * LANES, // of a register tile
     // A vector is one or more cells, within which lanes move cheaply.
     CELL_BYTES = 16,
     CELL_LANES = CELL_BYTES / sizeof(Real),
