@@ -103,10 +103,10 @@ static void every_edge_of_the_register_tile(void **state) {
 }
 
 static void narrow_products_across_their_blocks(void **state) {
-    static const Sizes sizes[] = {{1, 4097, 70},  {1, 9, 8200},   {5, 4100, 67},   {8, 70, 1030},
-                                  {9, 4200, 70},  {12, 67, 301},  {19, 4099, 83},  {34, 2001, 141},
-                                  {16, 40, 2100}, {17, 600, 300}, {128, 40, 1100}, {129, 40, 1100},
-                                  {1100, 70, 3},  {2100, 33, 20}, {1, 70001, 1},   {65, 4100, 300}};
+    static const Sizes sizes[] = {
+        {1, 4097, 70},  {1, 9, 8200},    {5, 4100, 67},  {8, 70, 1030},   {9, 4200, 70},   {12, 67, 301},
+        {19, 4099, 83}, {34, 2001, 141}, {16, 40, 2100}, {17, 600, 300},  {128, 40, 1100}, {129, 40, 1100},
+        {1100, 70, 3},  {2100, 33, 20},  {1, 70001, 1},  {36, 203, 7400}, {37, 203, 300},  {65, 4100, 300}};
     (void)state;
     check_sizes(sizes, sizeof sizes / sizeof sizes[0]);
 }
@@ -116,6 +116,47 @@ static void tiled_products_across_their_blocks(void **state) {
         {49, 1030, 130}, {1030, 3, 1030}, {270, 520, 530}, {100, 1100, 450}, {20, 2100, 270}};
     (void)state;
     check_sizes(sizes, sizeof sizes / sizeof sizes[0]);
+}
+
+static Operand batch_of(Operand stacked, int64_t count) {
+    const int64_t *dims = stacked.layout.shape.dims;
+    stacked.layout = layout_dense(&(Shape){3, {count, dims[0] / count, dims[1]}});
+    return stacked;
+}
+
+// Too many for the second cache, so that each fetches the next. The first and the last are checked.
+static void check_batch(Backend *backend, Sizes sizes, DType dtype) {
+    uint64_t random = (uint64_t)sizes.n;
+    int64_t count = 1100000 / ((sizes.m + sizes.n) * sizes.k + sizes.m * sizes.n);
+    Operand out = random_matrix(backend, dtype, count * sizes.m, sizes.n, false, &random);
+    Operand a = random_matrix(backend, dtype, count * sizes.m, sizes.k, false, &random);
+    Operand b = random_matrix(backend, dtype, count * sizes.k, sizes.n, false, &random);
+    Kernel kernel = {
+        KERNEL_MATMUL, {batch_of(out, count), batch_of(a, count), batch_of(b, count)}, .matmul.alpha = 1};
+    run_kernel(backend, &kernel);
+    for (int64_t index = 0; index < count; index += count - 1) {
+        for (int64_t row = index * sizes.m; row < (index + 1) * sizes.m; row++) {
+            for (int64_t column = 0; column < sizes.n; column++) {
+                double sum = 0;
+                for (int64_t step = 0; step < sizes.k; step++)
+                    sum += matrix_get(&a, row, step) * matrix_get(&b, index * sizes.k + step, column);
+                assert_true(matrix_get(&out, row, column) == sum);
+            }
+        }
+    }
+    free_operands(backend, &kernel);
+}
+
+static void long_batches_of_small_products(void **state) {
+    static const Sizes sizes[] = {{32, 32, 32}, {31, 31, 31}, {45, 13, 47},
+                                  {64, 66, 67}, {11, 9, 5},   {3, 64, 64}};
+    (void)state;
+    Backend *backend = open_cpu(1);
+    for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
+        check_batch(backend, sizes[i], DTYPE_F32);
+        check_batch(backend, sizes[i], DTYPE_F64);
+    }
+    backend_close(backend);
 }
 
 // Just large enough. They run on the backend's own kernels where OpenBLAS would be slower.
@@ -134,6 +175,7 @@ int main(void) {
         cmocka_unit_test(every_edge_of_the_register_tile),
         cmocka_unit_test(narrow_products_across_their_blocks),
         cmocka_unit_test(tiled_products_across_their_blocks),
+        cmocka_unit_test(long_batches_of_small_products),
         cmocka_unit_test(products_for_openblas),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

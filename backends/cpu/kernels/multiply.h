@@ -3,69 +3,11 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
-#include "backends/cpu/vector/common.h"
-#include "core/numbers.h"
+#include "backends/cpu/kernels/upcoming.h"
 
 enum {
-    // Prefetches come in bursts of about this many lines. More would fill the queue of misses and stall the
-    // tile.
-    BURST_LINES = 8,
-    UNROLLED_STEPS = 2,
-    FIRST_CACHE = 32768, // bytes, at least
-    B_LEAD = 8,          // steps by which a b that is too large for it is fetched ahead
+    B_LEAD = 8, // steps by which a b that is too large for the first cache is fetched ahead
 };
-
-// Walks through what is upcoming, at a pace that ends with the product.
-typedef struct {
-    Upcoming left;
-    const Upcoming *next;
-    const Upcoming *end;
-    int64_t offset; // in the current run
-    int64_t turn;   // steps through the depth between two bursts
-    int64_t lines_per_turn;
-    bool fits_first_cache; // beside the product itself
-} Prefetcher;
-
-INLINE Prefetcher prefetcher_for(const Product *product) {
-    Prefetcher prefetcher = {product->upcoming[0], product->upcoming + 1, product->upcoming,
-                             .turn = product->depth};
-    int64_t lines = 0;
-    for (; prefetcher.end < product->upcoming + MOST_UPCOMING && prefetcher.end->count > 0; prefetcher.end++)
-        lines += prefetcher.end->count * divide_up(prefetcher.end->size, CACHE_LINE);
-    if (lines == 0 || product->depth == 0)
-        return prefetcher;
-    prefetcher.fits_first_cache =
-        lines * CACHE_LINE + product->depth * product->columns * (int64_t)sizeof(Real) <= FIRST_CACHE / 2;
-    // In floats, since a small product would feel so many integer divisions.
-    float tiles = (float)(divide_up(product->rows, TILE_ROWS) * divide_up(product->columns, PANEL_WIDTH));
-    float lines_per_tile = (float)lines / tiles;
-    float depth = (float)product->depth;
-    float turns = (float)(int64_t)(lines_per_tile / BURST_LINES + 1);
-    prefetcher.turn = round_up((int64_t)((depth - 1) / turns) + 1, UNROLLED_STEPS);
-    turns = (float)((int64_t)((depth - 1) / (float)prefetcher.turn) + 1);
-    prefetcher.lines_per_turn = (int64_t)(lines_per_tile / turns) + 1;
-    return prefetcher;
-}
-
-INLINE void prefetch_some(Prefetcher *prefetcher) {
-    Upcoming *left = &prefetcher->left;
-    for (int64_t bytes = prefetcher->lines_per_turn * CACHE_LINE; bytes > 0 && left->count > 0;) {
-        int64_t offset = prefetcher->offset;
-        for (int64_t stop = min_i64(offset + bytes, left->size); offset < stop; offset += CACHE_LINE) {
-            if (prefetcher->fits_first_cache)
-                __builtin_prefetch(left->address + offset);
-            else
-                prefetch_to_second_cache(left->address + offset);
-        }
-        bytes -= offset - prefetcher->offset;
-        prefetcher->offset = offset < left->size ? offset : 0;
-        if (offset < left->size)
-            return;
-        left->address += left->step;
-        if (--left->count == 0 && prefetcher->next < prefetcher->end)
-            *left = *prefetcher->next++;
-    }
-}
 
 typedef struct {
     const Real *a;
@@ -75,12 +17,14 @@ typedef struct {
     int64_t rows;
     int64_t columns;
     Prefetcher *prefetcher;
+    Pacer *pacer;
 } Tile;
 
 // What is known of a tile's operands when it is compiled. The loop over the depth nearly fills the decoder of
 // a processor that issues four instructions a cycle, so the common forms do without their strides.
 typedef enum {
     FORM_ANY,
+    FORM_PACED,   // a's rows are contiguous, and a Pacer fetches
     FORM_ROWS,    // b is packed, and a's rows are contiguous
     FORM_COLUMNS, // b is packed, and a's columns are contiguous
     FORM_FAR_B,   // as FORM_ROWS, with a b that comes from the second cache
@@ -114,29 +58,61 @@ INLINE void tile_step(TileState *state, int64_t a_step, int64_t b_step, int heig
     state->b += b_step;
 }
 
-// A tile of fewer rows than `height` repeats its last one, and does not store the repeats.
-INLINE void multiply_tile(const Product *product, const Tile *tile, int height, int vectors, TileForm form) {
-    TileState state = {.a = tile->a, .b = tile->b};
+INLINE void run_paced(TileState *state, const Product *product, Pacer *pacer, int height, int vectors) {
+    const int64_t b_step = product->b.row_stride;
+    const char *places[MOST_UPCOMING];
     UNROLL
-    for (int row = 0; row < height; row++) {
-        int64_t index = row < height - 1 || form != FORM_ANY ? row : tile->rows - 1;
-        state.a_rows[row] = form == FORM_COLUMNS ? index : index * product->a.row_stride;
+    for (int i = 0; i < MOST_UPCOMING; i++)
+        places[i] = pacer->places[i];
+    int64_t steps = product->depth;
+    for (; steps >= PACED_STEPS; steps -= PACED_STEPS) {
+        UNROLL
+        for (int i = 0; i < MOST_UPCOMING; i++) {
+            __builtin_prefetch(places[i]);
+            places[i] += pacer->paces[i];
+        }
+        UNROLL
+        for (int i = 0; i < PACED_STEPS; i++)
+            tile_step(state, 1, b_step, height, vectors, FORM_PACED);
     }
+    for (; steps > 0; steps--)
+        tile_step(state, 1, b_step, height, vectors, FORM_PACED);
+    UNROLL
+    for (int i = 0; i < MOST_UPCOMING; i++)
+        pacer->places[i] = places[i];
+}
 
+INLINE void run_in_bursts(TileState *state, const Product *product, Prefetcher *prefetcher, int height,
+                          int vectors, TileForm form) {
     const int64_t a_step = form == FORM_ROWS || form == FORM_FAR_B ? 1 : product->a.column_stride;
     const int64_t b_step = form == FORM_ANY ? product->b.row_stride : PANEL_WIDTH;
     for (int64_t depth = product->depth; depth > 0;) {
-        prefetch_some(tile->prefetcher);
-        int64_t steps = min_i64(tile->prefetcher->turn, depth);
+        prefetch_some(prefetcher);
+        int64_t steps = min_i64(prefetcher->turn, depth);
         depth -= steps;
         for (; form != FORM_ANY && steps >= UNROLLED_STEPS; steps -= UNROLLED_STEPS) {
             UNROLL
             for (int i = 0; i < UNROLLED_STEPS; i++)
-                tile_step(&state, a_step, b_step, height, vectors, form);
+                tile_step(state, a_step, b_step, height, vectors, form);
         }
         for (; steps > 0; steps--)
-            tile_step(&state, a_step, b_step, height, vectors, form);
+            tile_step(state, a_step, b_step, height, vectors, form);
     }
+}
+
+// A tile of fewer rows than `height` repeats its last one, and does not store the repeats.
+INLINE void multiply_tile(const Product *product, const Tile *tile, int height, int vectors, TileForm form) {
+    const bool is_whole = form != FORM_ANY && form != FORM_PACED;
+    TileState state = {.a = tile->a, .b = tile->b};
+    UNROLL
+    for (int row = 0; row < height; row++) {
+        int64_t index = row < height - 1 || is_whole ? row : tile->rows - 1;
+        state.a_rows[row] = form == FORM_COLUMNS ? index : index * product->a.row_stride;
+    }
+    if (form == FORM_PACED)
+        run_paced(&state, product, tile->pacer, height, vectors);
+    else
+        run_in_bursts(&state, product, tile->prefetcher, height, vectors, form);
 
     const Vector alpha = vector_splat((Real)product->alpha);
     const Tile at = *tile;
@@ -157,27 +133,35 @@ INLINE void multiply_tile(const Product *product, const Tile *tile, int height, 
     }
 }
 
-INLINE void multiply_tile_of_height(const Product *product, const Tile *tile, int height) {
+INLINE void multiply_tile_of_height(const Product *product, const Tile *tile, int height, TileForm form) {
     if (tile->columns > (int64_t)(TILE_VECTORS - 1) * LANES)
-        multiply_tile(product, tile, height, TILE_VECTORS, FORM_ANY);
+        multiply_tile(product, tile, height, TILE_VECTORS, form);
 #if TILE_VECTORS == 4
     else if (tile->columns > (int64_t)2 * LANES)
-        multiply_tile(product, tile, height, 3, FORM_ANY);
+        multiply_tile(product, tile, height, 3, form);
     else if (tile->columns > LANES)
-        multiply_tile(product, tile, height, 2, FORM_ANY);
+        multiply_tile(product, tile, height, 2, form);
 #endif
     else
-        multiply_tile(product, tile, height, 1, FORM_ANY);
+        multiply_tile(product, tile, height, 1, form);
 }
 
-// Apart from its caller, whose loops would take the registers that the tile needs.
-static __attribute__((noinline)) void multiply_any_tile(const Product *product, const Tile *tile) {
+INLINE void multiply_tile_of_form(const Product *product, const Tile *tile, TileForm form) {
     if (tile->rows > 4)
-        multiply_tile_of_height(product, tile, TILE_ROWS);
+        multiply_tile_of_height(product, tile, TILE_ROWS, form);
     else if (tile->rows > 2)
-        multiply_tile_of_height(product, tile, 4);
+        multiply_tile_of_height(product, tile, 4, form);
     else
-        multiply_tile_of_height(product, tile, 2);
+        multiply_tile_of_height(product, tile, 2, form);
+}
+
+// These are apart from their caller, whose loops would take the registers that the tile needs.
+static __attribute__((noinline)) void multiply_any_tile(const Product *product, const Tile *tile) {
+    multiply_tile_of_form(product, tile, FORM_ANY);
+}
+
+static __attribute__((noinline)) void multiply_paced_tile(const Product *product, const Tile *tile) {
+    multiply_tile_of_form(product, tile, FORM_PACED);
 }
 
 static __attribute__((noinline)) void multiply_whole_tile(const Product *product, const Tile *tile,
@@ -200,8 +184,11 @@ INLINE TileForm form_of_whole_tiles(const Product *product) {
 
 // A strip of a's rows stays in the first cache while the panels of b stream past it.
 static void multiply(const Product *product) {
-    Prefetcher prefetcher = prefetcher_for(product);
-    TileForm form = form_of_whole_tiles(product);
+    Prefetcher prefetcher;
+    Pacer pacer;
+    TileForm form = pacer_start(&pacer, product) ? FORM_PACED : form_of_whole_tiles(product);
+    if (form != FORM_PACED)
+        prefetcher = prefetcher_for(product);
     for (int64_t row = 0; row < product->rows;) {
         int64_t height = tile_height(product->rows - row);
         for (int64_t column = 0; column < product->columns; column += PANEL_WIDTH) {
@@ -212,10 +199,13 @@ static void multiply(const Product *product) {
                 .rows = height,
                 .columns = min_i64(product->columns - column, PANEL_WIDTH),
                 .prefetcher = &prefetcher,
+                .pacer = &pacer,
             };
             if (product->addend)
                 tile.addend = (const Real *)product->addend + row * product->addend_stride + column;
-            if (form != FORM_ANY && height == TILE_ROWS && tile.columns == PANEL_WIDTH)
+            if (form == FORM_PACED)
+                multiply_paced_tile(product, &tile);
+            else if (form != FORM_ANY && height == TILE_ROWS && tile.columns == PANEL_WIDTH)
                 multiply_whole_tile(product, &tile, form);
             else
                 multiply_any_tile(product, &tile);
