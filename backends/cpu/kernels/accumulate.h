@@ -8,6 +8,7 @@
 
 enum {
     SLAB_DEPTH = 8,
+    LONG_LINE_LEAD = 512,
     SHORT_LINE = 256, // bytes up to which two rows of b are taken from each stream
 };
 
@@ -15,6 +16,7 @@ typedef struct {
     const char *b;               // its first row
     int64_t offsets[SLAB_DEPTH]; // of its rows from that, in bytes
     int64_t lead;                // bytes from what is read to what is prefetched
+    int64_t pace;                // bytes by which a tile's lead grows with each vector
     Real factors[MOST_ACCUMULATED_ROWS][SLAB_DEPTH];
 } Slab;
 
@@ -23,6 +25,7 @@ typedef struct {
     const Real *factors;
     Real *out;
     int64_t out_stride;
+    int64_t lead; // the tiles of a panel share its prefetches, so that the misses do not come at once
     int64_t left; // columns of its last vector
 } SlabTile;
 
@@ -36,7 +39,7 @@ INLINE void accumulate_tile(const Slab *slab, SlabTile tile, int height, int vec
         UNROLL
         for (int64_t i = 0; i < vectors; i++) {
             if (i * vector_bytes % CACHE_LINE == 0)
-                prefetch_to_second_cache(b + i * vector_bytes + slab->lead);
+                prefetch_to_second_cache(b + tile.lead + i * slab->pace);
             loaded[i] = vector_load_as(b + i * vector_bytes, dtype, i < vectors - 1 ? LANES : tile.left);
         }
         if (FETCHES_FAR)
@@ -69,13 +72,14 @@ INLINE void accumulate_tiles(const Slab *slab, SlabTile tile, int64_t rows, int 
                 accumulate_tile(slab, tile, candidate, vectors, dtype);
         }
         left -= height;
+        tile.lead += vectors * slab->pace;
         tile.factors += height * SLAB_DEPTH;
         tile.out += height * tile.out_stride;
     }
 }
 
 INLINE void accumulate_slab(const Product *product, const Slab *slab, DType dtype) {
-    SlabTile tile = {slab->b, slab->factors[0], product->out, product->out_stride, LANES};
+    SlabTile tile = {slab->b, slab->factors[0], product->out, product->out_stride, slab->lead, LANES};
     int64_t left = product->columns;
     for (; left >= PANEL_WIDTH; left -= PANEL_WIDTH) {
         accumulate_tiles(slab, tile, product->rows, TILE_VECTORS, dtype);
@@ -116,6 +120,7 @@ INLINE void accumulate_in_runs(const Product *product, int run, int64_t lead, DT
     Slab slab;
     slab.b = product->b.address;
     slab.lead = lead;
+    slab.pace = LANES * loadable_size(dtype) / divide_up(product->rows, TILE_ROWS);
     for (int step = 0; step < SLAB_DEPTH; step++) {
         depths[step] = step / run * slabs * run + step % run;
         slab.offsets[step] = depths[step] * row_bytes;
@@ -140,9 +145,10 @@ static void accumulate_by_rows(const Product *given) {
     // Long neighbours are streams too. The width of the block has no say in the runs, since it depends on the
     // threads and the order of the sums must not.
     int run = step >= LONG_LINE ? SLAB_DEPTH : step <= SHORT_LINE ? 2 : 1;
-    int64_t lead = run < SLAB_DEPTH || line_bytes >= LONG_LINE
-                       ? stream_lead(line_bytes, step)
-                       : lookahead_in_tiles(SLAB_DEPTH, line_bytes, step).lead;
+    int64_t lead = LONG_LINE_LEAD;
+    if (line_bytes < LONG_LINE)
+        lead = run < SLAB_DEPTH ? stream_lead(line_bytes, step)
+                                : lookahead_in_tiles(SLAB_DEPTH, line_bytes, step).lead;
 #if REAL_BITS == 32
     if (product.b.dtype == DTYPE_F16)
         accumulate_in_runs(&product, run, lead, DTYPE_F16);

@@ -31,9 +31,8 @@ typedef struct {
     int64_t lead; // bytes from what is read of b to what is prefetched
 } DotStreams;
 
-INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType dtype, int64_t at,
+INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, int width, DType dtype, int64_t at,
                      int64_t left, bool starts_line) {
-    const int width = dot_width(height, dtype);
     Vector columns[DOT_SUMS];
     UNROLL
     for (int i = 0; i < width; i++) {
@@ -54,8 +53,7 @@ INLINE void dot_step(const DotStreams *streams, Vector *sums, int height, DType 
 // Its columns are `spacing` apart. At an edge the last row or column is repeated, and the repeats are not
 // stored.
 INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int64_t spacing, int height,
-                     DType dtype) {
-    const int width = dot_width(height, dtype);
+                     int width, DType dtype) {
     // Later rows find these columns in the cache, and meanwhile fetch the next.
     DotStreams streams = {.lead = row > 0 ? product->b.column_stride * loadable_size(dtype) : STREAM_LEAD};
     Vector sums[DOT_SUMS];
@@ -75,10 +73,10 @@ INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int64_
     for (; at + line <= product->depth; at += line) {
         UNROLL
         for (int64_t i = 0; i < line; i += LANES)
-            dot_step(&streams, sums, height, dtype, at + i, LANES, i == 0);
+            dot_step(&streams, sums, height, width, dtype, at + i, LANES, i == 0);
     }
     for (; at < product->depth; at += LANES)
-        dot_step(&streams, sums, height, dtype, at, product->depth - at, true);
+        dot_step(&streams, sums, height, width, dtype, at, product->depth - at, true);
 
     Real totals[DOT_SUMS];
     vectors_sum_each(sums, reduced, totals);
@@ -98,12 +96,20 @@ INLINE void dot_tile(const Product *product, int64_t row, int64_t column, int64_
 }
 
 // The columns of a tile lie far apart, so that each stream of memory runs on from one tile to the next.
-INLINE void dot_tiles(const Product *product, int height, DType dtype) {
-    int64_t tiles = divide_up(product->columns, dot_width(height, dtype));
+INLINE void dot_tiles_of_width(const Product *product, int height, int width, DType dtype) {
+    int64_t tiles = divide_up(product->columns, width);
     for (int64_t tile = 0; tile < tiles; tile++) {
         for (int64_t row = 0; row < product->rows; row += height)
-            dot_tile(product, row, tile, tiles, height, dtype);
+            dot_tile(product, row, tile, tiles, height, width, dtype);
     }
+}
+
+INLINE void dot_tiles(const Product *product, int height, DType dtype) {
+    const int width = dot_width(height, dtype);
+    if (width > 4 && product->columns < width)
+        dot_tiles_of_width(product, height, 4, dtype);
+    else
+        dot_tiles_of_width(product, height, width, dtype);
 }
 
 INLINE void multiply_by_columns_as(const Product *product, DType dtype) {
