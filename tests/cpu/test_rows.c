@@ -112,6 +112,30 @@ static void a_large_map_is_stored_whole(void **state) {
     backend_close(backend);
 }
 
+static void a_large_dequantization_is_stored_whole(void **state) {
+    (void)state;
+    Shape shape = {2, {2100, 4001}};
+    Backend *backend = open_cpu(3);
+    Kernel kernel = {KERNEL_DEQUANTIZE, .quantize = {SCHEME_INT8, .block = 4001, .size = 4001}};
+    Operand *operands = kernel.operands;
+    operands[DEQUANTIZE_OUT] = tensor_create(backend, DTYPE_F32, shape);
+    operands[DEQUANTIZE_CODES] = tensor_create(backend, DTYPE_I8, shape);
+    operands[DEQUANTIZE_SCALES] = tensor_create(backend, DTYPE_F32, (Shape){2, {shape.dims[0], 1}});
+    int8_t *codes = operand_address(&operands[DEQUANTIZE_CODES]);
+    for (int64_t i = 0; i < shape_count(&shape); i++)
+        codes[i] = (int8_t)(i % 251 - 125);
+    for (int64_t row = 0; row < shape.dims[0]; row++)
+        matrix_set(&operands[DEQUANTIZE_SCALES], row, 0, (double)row + 1);
+    run_kernel(backend, &kernel);
+    const float *out = operand_address(&operands[DEQUANTIZE_OUT]);
+    for (int64_t i = 0; i < shape_count(&shape); i++) {
+        int64_t scale = i / shape.dims[1] + 1;
+        assert_near(out[i], (double)(codes[i] * scale), 0);
+    }
+    free_operands(backend, &kernel);
+    backend_close(backend);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(norms_hold_where_squares_overflow_or_vanish),
@@ -119,6 +143,7 @@ int main(void) {
         cmocka_unit_test(a_long_sum_stays_accurate),
         cmocka_unit_test(a_large_norm_is_stored_whole),
         cmocka_unit_test(a_large_map_is_stored_whole),
+        cmocka_unit_test(a_large_dequantization_is_stored_whole),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -36,7 +36,7 @@ INLINE Vector map_vector(MapFunction function, const Real *x_at, const Real *y_a
     case MAP_SILU:
         return vector_gated(x, x);
     case MAP_GELU:
-        return x * vector_normal_cdf(x);
+        return vector_gelu(x);
     default: // (1 + tanh(u)) / 2 is sigmoid(2u)
         return vector_gated(
             x, x * vector_fma(x * x, vector_splat(gelu_slope * (Real)0.044715), vector_splat(gelu_slope)));

@@ -88,11 +88,6 @@ static Moments moments(const void *x, Centering centering, int64_t count) {
     return total;
 }
 
-// The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
-INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
-    prefetch_to_second_cache(x + count + at);
-}
-
 static void normalize(void *out, const void *x, const Normalization *normalization, int64_t count) {
     const Normalization given = *normalization;
     bool streams = given.streams && is_vector_aligned(out);

@@ -15,6 +15,7 @@ typedef struct {
     const QuantizeParameters *given;
     Grid grid;
     float limit;
+    bool streams; // results go straight to memory
 } Dequantizer;
 
 // Negative if the index is out of range.
@@ -56,7 +57,9 @@ static void dequantize_item(void *context, int64_t item, char *scratch) {
     const View *views = all->launch->views;
     Block block = grid_block(&all->grid, item);
     Matrix out = view_block(&views[DEQUANTIZE_OUT], &block);
-    Matrix staged = stage_results(all->launch->kernels, out, block.columns, scratch);
+    const Kernels *floats = all->launch->kernels;
+    Matrix staged = all->streams ? reals_matrix(floats, scratch, block.columns)
+                                 : stage_results(floats, out, block.columns, scratch);
     CodedRows rows = coded_rows(scheme_traits((Scheme)all->given->scheme), all->given->block,
                                 &views[DEQUANTIZE_CODES], &views[DEQUANTIZE_SCALES], block.batch);
     Decoding decoding = {
@@ -68,7 +71,11 @@ static void dequantize_item(void *context, int64_t item, char *scratch) {
     } else {
         decode_chosen(all, &block, &decoding);
     }
-    finish_results(all->launch->kernels, out, staged, block.rows, block.columns);
+    if (!all->streams)
+        finish_results(floats, out, staged, block.rows, block.columns);
+    for (int64_t row = 0; all->streams && row < block.rows; row++)
+        floats->stream_scaled(matrix_element(&out, row, 0), matrix_element(&staged, row, 0), 1,
+                              block.columns);
 }
 
 // Each index is checked once, however often it is repeated.
@@ -94,8 +101,12 @@ bool launch_dequantize(Launch *launch, Error *error) {
     bool has_indices = indices->dtype != DTYPE_NONE;
     if (has_indices && !check_indices(*indices, launch->kernel->quantize.size, error))
         return false;
-    Dequantizer all = {launch, quantized_kernels(launch->isa), &launch->kernel->quantize,
-                       grid_of(out->dims, CHUNK / out->dims[3], CHUNK), dtype_largest_finite(out->dtype)};
+    Dequantizer all = {launch,
+                       quantized_kernels(launch->isa),
+                       &launch->kernel->quantize,
+                       grid_of(out->dims, CHUNK / out->dims[3], CHUNK),
+                       dtype_largest_finite(out->dtype),
+                       launch_streams_results(launch)};
     double elements = (double)(all.grid.rows * all.grid.columns);
     Work work = {dequantize_item, &all, grid_count(&all.grid), elements * (has_indices ? 30 : 1) + 100};
     work_reserve(&work, CHUNK, sizeof(float));

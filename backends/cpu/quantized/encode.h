@@ -145,14 +145,15 @@ INLINE Vector divide_by_scale(Vector x, const Grading *grading) {
 }
 
 // Leaves each code in the low bits of a word. The last vector may write over the words that come next.
-INLINE void round_block(const float *x, int64_t count, int64_t ahead, const Grading *grading,
+INLINE void round_block(const Stretch *stretch, int64_t first, int64_t count, const Grading *grading,
                         uint32_t *words) {
+    const float *x = stretch->x + first;
     for (int64_t i = 0; i < count; i += LANES) {
-        prefetch_to_second_cache(x + i + ahead);
+        prefetch_following_row(stretch->x, first + i, stretch->count);
         Vector negated =
             rounder - divide_by_scale(vector_load(x + i, count - i), grading) - grading->zero_point;
         Vector codes = 2 * rounder - vector_max(negated, grading->negated_highest);
-        *(UnalignedWords *)(words + i) = (Words)vector_max(codes, grading->lowest);
+        *(UnalignedWords *)(words + first + i) = (Words)vector_max(codes, grading->lowest);
     }
 }
 
@@ -174,7 +175,7 @@ INLINE void round_to_codes(const Stretch *stretch, const CodedRows *row, uint32_
                 grading.reciprocal = vector_splat(reciprocals[i]);
                 grading.zero_point = vector_splat(zero_points ? zero_points[block + i] : 0);
                 int64_t first = at + i * USUAL_BLOCK;
-                round_block(stretch->x + first, USUAL_BLOCK, stretch->count, &grading, words + first);
+                round_block(stretch, first, USUAL_BLOCK, &grading, words);
             }
         }
     }
@@ -183,7 +184,7 @@ INLINE void round_to_codes(const Stretch *stretch, const CodedRows *row, uint32_
         grading.reciprocal = vector_splat(1 / scales[block]);
         grading.zero_point = vector_splat(zero_points ? zero_points[block] : 0);
         int64_t count = min_i64(stop, stretch->count) - at;
-        round_block(stretch->x + at, count, stretch->count, &grading, words + at);
+        round_block(stretch, at, count, &grading, words);
     }
 }
 

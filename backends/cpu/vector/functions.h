@@ -71,20 +71,24 @@ INLINE Vector vector_gated(Vector x, Vector y) {
     return x / vector_fma(parts.power, 1 + parts.excess, vector_splat(1));
 }
 
-// The normal distribution function, erfc(-x / sqrt(2)) / 2.
-INLINE Vector vector_normal_cdf(Vector x) {
+// x times the normal distribution function, erfc(-x / sqrt(2)) / 2.
+INLINE Vector vector_gelu(Vector x) {
 #if REAL_BITS == 32
-    // With t = 4 / (4 + |x|), the tail is t * exp(-x^2 / 2) times a minimax polynomial in 1 - t.
-    static const Real series[] = {0.0269337445F, -0.0568213984F, -0.0482635982F, 0.194051176F, 0.0683615655F,
-                                  -0.797061861F, 1.30837357F,    -1.09576654F,   0.5F};
-    Vector below = vector_max(-vector_abs(x), vector_splat(-100)); // finite, even if x is not
-    Vector t = 4 / (4 - below);
-    Vector rest = below * -0.25F * t; // 1 - t, without cancellation
-    Vector tail = vector_polynomial(rest, series, COUNT_OF(series)) * t * vector_exp(x * x * -0.5F);
-    return vector_select(x < 0, tail, 1 - tail);
+    // That is relu(x) - |x| * tail. With u = |x| / (4 + |x|), the last term is u * exp(-x^2 / 2) times a
+    // minimax polynomial in u.
+    static const Real series[] = {0.107734978F, -0.227285594F, -0.193054393F,
+                                  0.776204704F, 0.273446262F,  -3.18824744F,
+                                  5.23349428F,  -4.38306616F,  2};
+    const Real vanishing = 13.27F; // where the exponent's bits, and so the power, are zero
+    Vector below = vector_max((Vector)((Words)x | (Words)vector_splat(-0.0F)), vector_splat(-vanishing));
+    Vector u = below / (below - 4);
+    Exponential parts = vector_exp_parts(below * below * -0.5F);
+    Vector bell = vector_fma(parts.power, parts.excess, parts.power);
+    return vector_fma(vector_polynomial(u, series, COUNT_OF(series)) * u, -bell,
+                      vector_select(x < 0, x * 0, x));
 #else
     for (int lane = 0; lane < LANES; lane++)
-        x[lane] = erfc(-x[lane] * M_SQRT1_2) / 2;
+        x[lane] *= erfc(-x[lane] * M_SQRT1_2) / 2;
     return x;
 #endif
 }
