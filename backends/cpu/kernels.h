@@ -45,7 +45,7 @@ typedef struct {
     int64_t keys;
     int64_t features;
     void *scores;  // [keys, width]; become exp(score - highest)
-    void *highest; // [width], so far; may lag behind the true maximum by a little
+    void *highest; // [width], so far
     void *totals;  // [width], of the weights so far
     void *out;     // [features, width], rescaled to the new highest
 } SoftmaxStep;

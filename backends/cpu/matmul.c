@@ -7,7 +7,7 @@ enum {
     SKINNY_ROWS = MOST_ACCUMULATED_ROWS,
     SMALL_DOT_ROWS = 8, // that are multiplied by columns even if those are few
     SKINNY_DEPTH = 4096,
-    SKINNY_SUMS = 262144, // reals in a block of results that is added to again and again
+    SKINNY_SUMS_BYTES = 1 << 20, // of a block of results that is added to again and again
 
     STAGED_ROWS = 1020,  // of a block whose results need converting
     STREAMED_DEPTH = 32, // few rows of b at a time, so that each is a long run of memory
@@ -177,7 +177,8 @@ static bool plan_by_rows(Plan *plan) {
     int64_t rows = min_i64(plan->dims[2], SKINNY_ROWS);
     all->method = multiply_by_rows;
     all->depth_step = even_step(all->depth, SKINNY_DEPTH, kernels->lanes);
-    all->grid = share_out(plan->dims, rows, SKINNY_SUMS / rows, kernels->panel_width, plan->threads);
+    int64_t columns = SKINNY_SUMS_BYTES / kernels->element_size / rows;
+    all->grid = share_out(plan->dims, rows, columns, kernels->panel_width, plan->threads);
     all->a_offset = work_reserve(&plan->work, all->grid.rows * spread_stride(kernels, all->depth_step),
                                  kernels->element_size);
     all->b_offset =

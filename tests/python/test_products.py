@@ -116,6 +116,13 @@ def test_attention(cluster, split):
     for_examples(20, check)
 
 
+def test_a_huge_value_stays_finite_where_a_late_score_is_the_highest(cluster):
+    q, k, v = np.ones((1, 1, 64, 1), F32), np.full((1, 1, 97, 1), -200, F32), np.zeros((1, 1, 97, 1), F32)
+    k[0, 0, 0], k[0, 0, -1], v[0, 0, -1] = 0, 2.9, 3e37
+    got = cluster.run(plait.attention(q, k, v, scale=1))
+    np.testing.assert_allclose(got, 3e37 / (1 + np.exp(-2.9)), rtol=1e-6)
+
+
 @pytest.mark.parametrize("split", MATMUL_SPLITS[1:])
 def test_a_forced_matmul_split_uses_every_worker(cluster, workers, split):
     a, b = normal(7, 11, 13), normal(7, 13, 9)

@@ -4,11 +4,6 @@
 #include "backends/cpu/kernels/convert.h"
 #include "backends/cpu/vector/functions.h"
 
-enum {
-    // By which a score may pass its query's shift before that follows. So the sums seldom need rescaling.
-    TOLERATED_RISE = 3
-};
-
 static void cap(void *scores, double softcap, int64_t count) {
     Real *x = scores;
     for (int64_t i = 0; i < count; i += LANES) {
@@ -64,7 +59,6 @@ INLINE void softmax_step_of_width(const SoftmaxStep *given, int64_t first, int v
     Vector shifts[TILE_VECTORS];
     Vector decays[TILE_VECTORS];
     Vector sums[TILE_VECTORS];
-    Vector risen = {0};
 
     UNROLL
     for (int64_t i = 0; i < vectors; i++)
@@ -77,9 +71,6 @@ INLINE void softmax_step_of_width(const SoftmaxStep *given, int64_t first, int v
     UNROLL
     for (int64_t i = 0; i < vectors; i++) {
         Vector before = vector_load(highest + i * LANES, LANES);
-        Mask rises = shifts[i] > before + TOLERATED_RISE;
-        risen = vector_select(rises, vector_splat(1), risen);
-        shifts[i] = vector_select(rises, shifts[i], before);
         vector_store(highest + i * LANES, shifts[i], LANES);
         shifts[i] = vector_select(shifts[i] == -INFINITY, vector_splat(0), shifts[i]);
         decays[i] = vector_exp(before - shifts[i]);
@@ -103,8 +94,6 @@ INLINE void softmax_step_of_width(const SoftmaxStep *given, int64_t first, int v
         Vector total = vector_fma(vector_load(totals + i * LANES, LANES), decays[i], sums[i]);
         vector_store(totals + i * LANES, total, LANES);
     }
-    if (vector_largest(risen) == 0)
-        return;
     for (int64_t feature = 0; feature < step.features; feature++) {
         UNROLL
         for (int64_t i = 0; i < vectors; i++) {

@@ -40,7 +40,8 @@ typedef struct {
     Vector excess;
 } Exponential;
 
-// For exp_lowest <= x <= exp_overflow.
+// For exp_lowest <= x <= exp_overflow. Just below that range, where x / ln(2) rounds to the exponent of
+// subnormal numbers, the power is zero.
 INLINE Exponential vector_exp_parts(Vector x) {
     // The addition rounds x / ln(2) to an integer, and leaves it, biased as an exponent, in the low bits.
     Vector rounded = vector_fma(x, vector_splat((Real)M_LOG2E), vector_splat(exponent_rounder));
