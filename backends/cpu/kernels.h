@@ -144,7 +144,7 @@ typedef struct {
 // Whether the skinny kernels beat a register tile that has a lane for each row, and pads them to whole
 // vectors.
 static inline bool rows_are_few(const Kernels *kernels, int64_t rows) {
-    return rows <= max_i64(kernels->lanes, 12) ||
+    return rows <= max_i64(kernels->lanes * 3 / 2, 12) ||
            (rows <= 48 && 5 * round_up(rows, kernels->lanes) > 6 * rows);
 }
 
@@ -155,7 +155,7 @@ static inline int64_t tile_height(int64_t rows_left) {
 }
 
 static inline int64_t workspace_size(int64_t rows, int64_t depth) {
-    return round_up(rows, 4) * round_up(depth, 4);
+    return round_up(rows, 8) * round_up(depth, 4);
 }
 
 // Reals in rows that are `stride` apart.

@@ -7,6 +7,8 @@ enum {
     SKINNY_ROWS = MOST_ACCUMULATED_ROWS,
     SMALL_DOT_ROWS = 8, // that are multiplied by columns even if those are few
     SKINNY_DEPTH = 4096,
+    DOT_PRODUCT_COLUMNS = 512,   // in a block
+    INTERLEAVED_COLUMNS = 4096,  // likewise; each block interleaves a again
     SKINNY_SUMS_BYTES = 1 << 20, // of a block of results that is added to again and again
 
     STAGED_ROWS = 1020,  // of a block whose results need converting
@@ -160,7 +162,8 @@ static bool plan_by_columns(Plan *plan) {
     int64_t room = plan->launch->second_cache / 4 / kernels->element_size;
     all->depth_step = even_step(all->depth, min_i64(room / rows, SKINNY_DEPTH), kernels->lanes);
     all->b_offset = work_reserve(&plan->work, workspace_size(rows, all->depth_step), kernels->element_size);
-    all->grid = share_out(plan->dims, rows, 512, kernels->panel_width, plan->threads);
+    int64_t columns = rows > DOT_PRODUCT_ROWS ? INTERLEAVED_COLUMNS : DOT_PRODUCT_COLUMNS;
+    all->grid = share_out(plan->dims, rows, columns, kernels->panel_width, plan->threads);
     all->a_offset =
         work_reserve(&plan->work, rows * spread_stride(kernels, all->depth_step), kernels->element_size);
     return true;

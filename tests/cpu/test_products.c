@@ -94,7 +94,7 @@ static void check_sizes(const Sizes *sizes, size_t count) {
 
 static void every_edge_of_the_register_tile(void **state) {
     (void)state;
-    for (int64_t m = 1; m <= 20; m++) {
+    for (int64_t m = 1; m <= 27; m++) {
         Sizes sizes[14];
         for (int64_t i = 0; i < 14; i++)
             sizes[i] = (Sizes){m, 31 + i % 4, 1 + 5 * i + m % 5};

@@ -1,8 +1,8 @@
 // Some rows times a b whose columns are contiguous, which is read once, where it lies.
 //
-// A vector holds a few steps of the depth for several rows of a, one row in each cell, and meets those steps
-// of a column in all of its cells. So no lane is idle, and a is read far less often than by dot products,
-// whose speed the second cache would limit.
+// A vector holds a few steps of the depth for several rows of a, one row in each slot, and meets those steps
+// of a column in all of its slots. So no lane is idle, and a is read far less often than by dot products,
+// whose speed the second cache would limit. A slot is a cell, or half of one if that saves passes over b.
 #pragma once
 
 #include "backends/cpu/kernels.h"
@@ -11,8 +11,8 @@
 enum {
     PASS_VECTORS = 3, // of rows, at most
     PASS_COLUMNS = REGISTERS / 4,
-    UNROLLED_CELLS = REGISTERS > 16 ? 8 : 1, // with few registers, unrolling makes GCC spill sums
-    RUN_BYTES = 8192,                        // of b, for each of several passes in turn
+    UNROLLED_SLOTS = REGISTERS > 16 ? 16 : 1, // with few registers, unrolling makes GCC spill sums
+    RUN_BYTES = 8192,                         // of b, for each of several passes in turn
 };
 
 typedef Real Cell __attribute__((vector_size(CELL_BYTES), aligned(sizeof(Real)), may_alias));
@@ -24,37 +24,56 @@ typedef struct {
     int64_t tiles;
     int64_t spacing; // of a tile's columns
     int vectors;     // of rows
+    int steps;       // in a slot
     const Real *a;   // interleaved
     Lookahead lookahead;
     int64_t pace; // bytes by which that moves on with each cache line
 } Pass;
 
+INLINE int steps_per_slot(int64_t rows) {
+    return CELLS > 1 && rows > (int64_t)PASS_VECTORS * CELLS ? CELL_LANES / 2 : CELL_LANES;
+}
+
 // The passes have nearly equal shares of the rows.
-INLINE int vectors_of_pass(int64_t rows_left) {
-    int64_t vectors = divide_up(rows_left, CELLS);
+INLINE int vectors_of_pass(int64_t rows_left, int steps) {
+    int64_t vectors = divide_up(rows_left, LANES / steps);
     return (int)divide_up(vectors, divide_up(vectors, PASS_VECTORS));
 }
 
-// Missing rows and steps are zero.
-static void interleave_rows(const Product *product) {
-    int64_t whole = product->depth / CELL_LANES;
-    size_t rest = (size_t)(product->depth % CELL_LANES) * sizeof(Real);
-    Cell *pass = product->workspace;
+// The first rows of a vector start its cells, and the others share them. Missing rows and steps are zero.
+INLINE void interleave_rows(const Product *product, int steps) {
+    const int64_t slots = LANES / steps;
+    const size_t slot_bytes = (size_t)steps * sizeof(Real);
+    int64_t whole = product->depth / steps;
+    size_t rest = (size_t)(product->depth % steps) * sizeof(Real);
+    Real *pass = product->workspace;
     for (int64_t first = 0, height; first < product->rows; first += height) {
-        height = vectors_of_pass(product->rows - first) * (int64_t)CELLS;
+        height = vectors_of_pass(product->rows - first, steps) * slots;
         for (int64_t row = 0; row < height; row++) {
             bool is_present = first + row < product->rows;
-            const Cell *from = (const Cell *)matrix_element(&product->a, is_present ? first + row : 0, 0);
-            for (int64_t step = 0; step < whole; step++)
-                pass[step * height + row] = is_present ? from[step] : (Cell){0};
+            const Real *from = (const Real *)matrix_element(&product->a, is_present ? first + row : 0, 0);
+            Real *to = pass + row / slots * LANES + row % CELLS * CELL_LANES + row % slots / CELLS * steps;
+            for (int64_t slot = 0; slot < whole; slot++, from += steps, to += height * steps) {
+                if (is_present)
+                    memcpy(to, from, slot_bytes);
+                else
+                    memset(to, 0, slot_bytes);
+            }
             if (rest > 0) {
-                pass[whole * height + row] = (Cell){0};
-                memcpy(&pass[whole * height + row], &from[whole], is_present ? rest : 0);
+                memset(to, 0, slot_bytes);
+                memcpy(to, from, is_present ? rest : 0);
             }
         }
-        pass += divide_up(product->depth, CELL_LANES) * height;
+        pass += round_up(product->depth, steps) * height;
     }
 }
+
+// What a pass is compiled for.
+typedef struct {
+    int vectors;
+    int steps;
+    DType dtype;
+} PassForm;
 
 typedef struct {
     const Real *a;
@@ -63,35 +82,41 @@ typedef struct {
     Vector sums[PASS_VECTORS][PASS_COLUMNS];
 } PassState;
 
-INLINE Vector repeat_last_steps(const void *from, DType dtype, int64_t left) {
-    Vector padded = vector_load_as(from, dtype, left);
-    return vector_repeat_cell(&padded);
+INLINE Vector repeat_steps(const void *from, PassForm form, int64_t left) {
+    if (left >= form.steps)
+        return vector_repeat_as(from, form.dtype, form.steps);
+    Vector padded = vector_load_as(from, form.dtype, left);
+    return vector_repeat_as(&padded, REAL_DTYPE, form.steps);
 }
 
-INLINE void pass_step(PassState *state, int vectors, DType dtype, int64_t left) {
+INLINE void pass_step(PassState *state, PassForm form, int64_t left) {
     Vector factors[PASS_VECTORS];
     UNROLL
-    for (int i = 0; i < vectors; i++, state->a += LANES)
+    for (int i = 0; i < form.vectors; i++, state->a += LANES)
         factors[i] = vector_load(state->a, LANES);
     UNROLL
     for (int column = 0; column < PASS_COLUMNS; column++) {
-        const void *from = state->b + state->columns[column];
-        Vector steps =
-            left < CELL_LANES ? repeat_last_steps(from, dtype, left) : vector_repeat_as(from, dtype);
+        Vector steps = repeat_steps(state->b + state->columns[column], form, left);
         UNROLL
-        for (int i = 0; i < vectors; i++)
+        for (int i = 0; i < form.vectors; i++)
             state->sums[i][column] = ADD_PRODUCTS(factors[i], steps, state->sums[i][column]);
     }
-    state->b += CELL_LANES * loadable_size(dtype);
+    state->b += form.steps * loadable_size(form.dtype);
 }
 
-// Gives, in each cell, the totals of that cell in CELL_LANES vectors.
-INLINE Vector total_cells(const Vector *sums) {
-    Vector totals = vector_add_neighbours(sums[0], sums[1]);
+// Gives, in each cell, the totals of that cell's first or second slot in CELL_LANES vectors.
+INLINE Vector total_slots(const Vector *sums, int steps, int slot) {
 #if REAL_BITS == 32
-    totals = vector_add_neighbours(totals, vector_add_neighbours(sums[2], sums[3]));
+    Vector first = vector_add_neighbours(sums[0], sums[1]);
+    Vector second = vector_add_neighbours(sums[2], sums[3]);
+#else
+    Vector first = sums[0];
+    Vector second = sums[1];
 #endif
-    return totals;
+    if (steps == CELL_LANES)
+        return vector_add_neighbours(first, second);
+    Mask is_wanted = (lane_numbers() & 1) == slot;
+    return vector_add_neighbours((Vector)((Mask)first & is_wanted), (Vector)((Mask)second & is_wanted));
 }
 
 static __attribute__((noinline)) void store_totals_one_by_one(Product product, int64_t row, int64_t column,
@@ -147,29 +172,45 @@ INLINE void store_totals(const Product *product, int64_t row, int64_t column, Ve
     }
 }
 
-INLINE void run_tile(const Product *product, const Pass *pass, PassState state, int64_t column, int vectors,
-                     DType dtype) {
-    const char *fetching = state.b;
-    const int64_t line = CACHE_LINE / loadable_size(dtype);
-    int64_t left = product->depth;
-    for (; left >= line; left -= line, fetching += pass->pace) {
+// Takes a cache line of each column. Where the steps are unrolled, each does its share of the prefetching.
+INLINE void pass_line(PassState *state, const Pass *pass, const char *fetching, PassForm form) {
+    const int64_t line = CACHE_LINE / loadable_size(form.dtype);
+    if (UNROLLED_SLOTS == 1)
         look_ahead(fetching, pass->lookahead, PASS_COLUMNS);
-#pragma GCC unroll UNROLLED_CELLS
-        for (int64_t i = 0; i < line; i += CELL_LANES)
-            pass_step(&state, vectors, dtype, CELL_LANES);
+    const char *place = untraced(fetching) + pass->lookahead.lead;
+#pragma GCC unroll UNROLLED_SLOTS
+    for (int64_t i = 0; i < line; i += form.steps) {
+        UNROLL
+        for (int column = 0; UNROLLED_SLOTS > 1 && column < PASS_COLUMNS; column++) {
+            if (column * (line / form.steps) / PASS_COLUMNS * form.steps == i) {
+                prefetch_to_second_cache(place);
+                place = untraced(place) + pass->lookahead.step;
+            }
+        }
+        pass_step(state, form, form.steps);
     }
+}
+
+INLINE void run_tile(const Product *product, const Pass *pass, PassState state, int64_t column,
+                     PassForm form) {
+    const char *fetching = state.b;
+    const int64_t line = CACHE_LINE / loadable_size(form.dtype);
+    int64_t left = product->depth;
+    for (; left >= line; left -= line, fetching += pass->pace)
+        pass_line(&state, pass, fetching, form);
     if (left > 0)
         look_ahead(fetching, pass->lookahead, PASS_COLUMNS);
-    for (; left >= CELL_LANES; left -= CELL_LANES)
-        pass_step(&state, vectors, dtype, CELL_LANES);
+    for (; left >= form.steps; left -= form.steps)
+        pass_step(&state, form, form.steps);
     if (left > 0)
-        pass_step(&state, vectors, dtype, left);
+        pass_step(&state, form, left);
+    const int slots = CELL_LANES / form.steps; // in a cell
     UNROLL
-    for (int64_t i = 0; i < vectors; i++) {
+    for (int i = 0; i < form.vectors * slots; i++) {
         UNROLL
         for (int j = 0; j < PASS_COLUMNS; j += CELL_LANES) {
-            Vector totals = total_cells(&state.sums[i][j]);
-            int64_t row = pass->row + i * CELLS;
+            Vector totals = total_slots(&state.sums[i / slots][j], form.steps, i % slots);
+            int64_t row = pass->row + (int64_t)i * CELLS;
             if (pass->spacing == 1)
                 store_totals(product, row, column + j, totals);
             else
@@ -184,65 +225,90 @@ INLINE int64_t tile_advance(int64_t spacing) {
 }
 
 // A tile at the edge is alone in its pass. It repeats the last column, and the repeats are not stored.
-INLINE void run_pass_of(const Product *given_product, const Pass *given_pass, int vectors, DType dtype) {
+INLINE void run_pass_of(const Product *given_product, const Pass *given_pass, PassForm form) {
     const Product product = *given_product; // copies that stores cannot change
     const Pass pass = *given_pass;
-    int64_t step = product.b.column_stride * loadable_size(dtype);
+    int64_t step = product.b.column_stride * loadable_size(form.dtype);
     PassState state = {pass.a, product.b.address + pass.column * step};
     UNROLL
     for (int i = 0; i < PASS_COLUMNS; i++)
         state.columns[i] = min_i64(i * pass.spacing, product.columns - 1 - pass.column) * step;
     int64_t advance = tile_advance(pass.spacing);
     for (int64_t tile = 0; tile < pass.tiles; tile++, state.b += advance * step)
-        run_tile(&product, &pass, state, pass.column + tile * advance, vectors, dtype);
+        run_tile(&product, &pass, state, pass.column + tile * advance, form);
 }
 
+// Passes over halved cells have more than one vector.
 INLINE void run_pass_as(const Product *product, const Pass *pass, DType dtype) {
-    if (pass->vectors == 1)
-        run_pass_of(product, pass, 1, dtype);
+    bool is_halved = CELLS > 1 && pass->steps < CELL_LANES;
+    if (is_halved && pass->vectors == 2)
+        run_pass_of(product, pass, (PassForm){2, CELL_LANES / 2, dtype});
+    else if (is_halved)
+        run_pass_of(product, pass, (PassForm){PASS_VECTORS, CELL_LANES / 2, dtype});
+    else if (pass->vectors == 1)
+        run_pass_of(product, pass, (PassForm){1, CELL_LANES, dtype});
     else if (pass->vectors == 2)
-        run_pass_of(product, pass, 2, dtype);
+        run_pass_of(product, pass, (PassForm){2, CELL_LANES, dtype});
     else
-        run_pass_of(product, pass, PASS_VECTORS, dtype);
+        run_pass_of(product, pass, (PassForm){PASS_VECTORS, CELL_LANES, dtype});
 }
 
-// Apart from its caller, whose loops would take the registers that it needs.
-static __attribute__((noinline)) void run_pass(const Product *product, const Pass *pass) {
+// Each is apart from the others and from its caller, or the compiler would run short of registers.
+static __attribute__((noinline)) void run_pass_of_reals(const Product *product, const Pass *pass) {
+    run_pass_as(product, pass, REAL_DTYPE);
+}
+
+#if REAL_BITS == 32
+static __attribute__((noinline)) void run_pass_of_f16(const Product *product, const Pass *pass) {
+    run_pass_as(product, pass, DTYPE_F16);
+}
+
+static __attribute__((noinline)) void run_pass_of_bf16(const Product *product, const Pass *pass) {
+    run_pass_as(product, pass, DTYPE_BF16);
+}
+#endif
+
+static void run_pass(const Product *product, const Pass *pass) {
 #if REAL_BITS == 32
     if (product->b.dtype == DTYPE_F16)
-        run_pass_as(product, pass, DTYPE_F16);
+        run_pass_of_f16(product, pass);
     else if (product->b.dtype == DTYPE_BF16)
-        run_pass_as(product, pass, DTYPE_BF16);
+        run_pass_of_bf16(product, pass);
     else
 #endif
-        run_pass_as(product, pass, REAL_DTYPE);
+        run_pass_of_reals(product, pass);
 }
 
 // Takes all rows over the pass's tiles. Each pass fetches its share of what comes next.
 static void run_passes(const Product *product, Pass pass, int64_t share) {
     while (pass.row < product->rows) {
-        pass.vectors = vectors_of_pass(product->rows - pass.row);
+        pass.vectors = vectors_of_pass(product->rows - pass.row, pass.steps);
         run_pass(product, &pass);
-        pass.row += pass.vectors * (int64_t)CELLS;
-        pass.a += pass.vectors * divide_up(product->depth, CELL_LANES) * LANES;
+        pass.row += (int64_t)pass.vectors * LANES / pass.steps;
+        pass.a += pass.vectors * divide_up(product->depth, pass.steps) * LANES;
         pass.lookahead.lead += share;
     }
 }
 
 static void multiply_interleaved(const Product *product) {
-    interleave_rows(product);
+    int steps = steps_per_slot(product->rows);
+    if (steps == CELL_LANES)
+        interleave_rows(product, CELL_LANES);
+    else
+        interleave_rows(product, CELL_LANES / 2);
     int64_t column_bytes = product->depth * product->b.element_size;
     int64_t step = product->b.column_stride * product->b.element_size;
-    int64_t passes = divide_up(divide_up(product->rows, CELLS), PASS_VECTORS);
+    int64_t passes = divide_up(divide_up(product->rows, LANES / steps), PASS_VECTORS);
     int64_t share = divide_up(column_bytes, passes);
     int64_t tiles = product->columns / PASS_COLUMNS;
     // Later passes must find their tiles in the cache, and short ones would feel the cost of starting.
     int64_t run = passes == 1 ? tiles : divide_up(RUN_BYTES, PASS_COLUMNS * column_bytes + 1);
     Pass pass = {.spacing = 1,
+                 .steps = steps,
                  .a = product->workspace,
                  .lookahead = lookahead_in_tiles(PASS_COLUMNS, column_bytes, step),
                  .pace = divide_up(CACHE_LINE, passes)};
-    bool takes_neighbours = FETCHES_FAR && (passes > 1 || column_bytes >= LONG_LINE);
+    bool takes_neighbours = FETCHES_FAR && (steps < CELL_LANES || column_bytes >= LONG_LINE);
     if (!takes_neighbours && tiles > 1) {
         pass.spacing = tiles;
         pass.lookahead = lookahead_in_streams(tiles, column_bytes, step);
@@ -255,7 +321,11 @@ static void multiply_interleaved(const Product *product) {
         run_passes(product, pass, share);
     }
     if (tiles * PASS_COLUMNS < product->columns) {
-        Pass edge = {.column = tiles * PASS_COLUMNS, .tiles = 1, .spacing = 1, .a = product->workspace};
+        Pass edge = {.column = tiles * PASS_COLUMNS,
+                     .tiles = 1,
+                     .spacing = 1,
+                     .steps = steps,
+                     .a = product->workspace};
         run_passes(product, edge, 0);
     }
 }

@@ -74,12 +74,12 @@ INLINE Vector vector_add_neighbours(Vector a, Vector b) {
     return _mm256_shuffle_ps(a, b, 0x88) + _mm256_shuffle_ps(a, b, 0xdd);
 }
 
-INLINE Vector vector_repeat_f16(const void *from) {
-    return _mm256_cvtph_ps(_mm_set1_epi64x(load_four_halves(from)));
+INLINE Vector vector_widen_f16(Words repeated) {
+    return _mm256_cvtph_ps(_mm256_castsi256_si128((__m256i)repeated));
 }
 
-INLINE Vector vector_repeat_bf16(const void *from) {
-    return (Vector)_mm256_unpacklo_epi16(_mm256_setzero_si256(), _mm256_set1_epi64x(load_four_halves(from)));
+INLINE Vector vector_widen_bf16(Words repeated) {
+    return (Vector)_mm256_unpacklo_epi16(_mm256_setzero_si256(), (__m256i)repeated);
 }
 
 #else

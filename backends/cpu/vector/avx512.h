@@ -64,12 +64,12 @@ INLINE Vector vector_add_neighbours(Vector a, Vector b) {
     return _mm512_shuffle_ps(a, b, 0x88) + _mm512_shuffle_ps(a, b, 0xdd);
 }
 
-INLINE Vector vector_repeat_f16(const void *from) {
-    return _mm512_cvtph_ps(_mm256_set1_epi64x(load_four_halves(from)));
+INLINE Vector vector_widen_f16(Words repeated) {
+    return _mm512_cvtph_ps(_mm512_castsi512_si256((__m512i)repeated));
 }
 
-INLINE Vector vector_repeat_bf16(const void *from) {
-    return (Vector)_mm512_unpacklo_epi16(_mm512_setzero_si512(), _mm512_set1_epi64(load_four_halves(from)));
+INLINE Vector vector_widen_bf16(Words repeated) {
+    return (Vector)_mm512_unpacklo_epi16(_mm512_setzero_si512(), (__m512i)repeated);
 }
 
 #else

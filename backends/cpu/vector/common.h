@@ -152,16 +152,33 @@ INLINE Vector vector_load_as(const void *from, DType dtype, int64_t left) {
     return vector_load(from, left);
 }
 
-// One cell's worth of a loadable dtype, into every cell.
-INLINE Vector vector_repeat_as(const void *from, DType dtype) {
+// 4 bytes, 8 or a cell's, again and again.
+INLINE Words vector_repeat_bytes(const void *from, int64_t size) {
+    typedef uint32_t Fours __attribute__((vector_size(VECTOR_BYTES)));
+    typedef uint64_t Eights __attribute__((vector_size(VECTOR_BYTES)));
+    if (size == sizeof(uint32_t)) {
+        uint32_t bits;
+        memcpy(&bits, from, sizeof bits);
+        return (Words)((Fours){0} + bits);
+    }
+    if (size == sizeof(uint64_t)) {
+        uint64_t bits;
+        memcpy(&bits, from, sizeof bits);
+        return (Words)((Eights){0} + bits);
+    }
+    return (Words)vector_repeat_cell(from);
+}
+
+// The elements of a loadable dtype that fill a cell, or half of one, again and again.
+INLINE Vector vector_repeat_as(const void *from, DType dtype, int count) {
+    Words repeated = vector_repeat_bytes(from, count * loadable_size(dtype));
 #if REAL_BITS == 32
     if (dtype == DTYPE_BF16)
-        return vector_repeat_bf16(from);
+        return vector_widen_bf16(repeated);
     if (dtype == DTYPE_F16)
-        return vector_repeat_f16(from);
+        return vector_widen_f16(repeated);
 #endif
-    (void)dtype;
-    return vector_repeat_cell(from);
+    return (Vector)repeated;
 }
 
 INLINE void vector_store_as(void *to, DType dtype, Vector value, int64_t left) {

@@ -65,12 +65,12 @@ INLINE Vector vector_add_neighbours(Vector a, Vector b) {
     return vpaddq_f32(a, b);
 }
 
-INLINE Vector vector_repeat_f16(const void *from) {
-    return vector_load_f16(from);
+INLINE Vector vector_widen_f16(Words repeated) {
+    return vector_load_f16(&repeated);
 }
 
-INLINE Vector vector_repeat_bf16(const void *from) {
-    return (Vector)vshll_n_u16(vld1_u16(from), 16);
+INLINE Vector vector_widen_bf16(Words repeated) {
+    return (Vector)vshll_n_u16(vget_low_u16((uint16x8_t)repeated), 16);
 }
 
 #else

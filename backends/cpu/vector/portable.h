@@ -77,12 +77,12 @@ INLINE Vector vector_add_neighbours(Vector a, Vector b) {
     return (Vector){a[0], a[2], b[0], b[2]} + (Vector){a[1], a[3], b[1], b[3]};
 }
 
-INLINE Vector vector_repeat_f16(const void *from) {
-    return vector_load_f16(from);
+INLINE Vector vector_widen_f16(Words repeated) {
+    return vector_load_f16(&repeated);
 }
 
-INLINE Vector vector_repeat_bf16(const void *from) {
-    return (Vector)(vector_load_u16(from) << 16);
+INLINE Vector vector_widen_bf16(Words repeated) {
+    return (Vector)(vector_load_u16(&repeated) << 16);
 }
 
 #else

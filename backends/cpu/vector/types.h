@@ -68,13 +68,7 @@ INLINE void vector_store_f16(void *to, Vector value);
 INLINE Words vector_load_u16(const void *from);
 INLINE void vector_store_u16(void *to, Words value);
 
-// One cell's worth, widened, into every cell.
-INLINE Vector vector_repeat_f16(const void *from);
-INLINE Vector vector_repeat_bf16(const void *from);
-
-INLINE int64_t load_four_halves(const void *from) {
-    int64_t bits;
-    memcpy(&bits, from, sizeof bits);
-    return bits;
-}
+// Of four halves that are repeated all over a vector: those, widened, in every cell.
+INLINE Vector vector_widen_f16(Words repeated);
+INLINE Vector vector_widen_bf16(Words repeated);
 #endif
