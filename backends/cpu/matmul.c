@@ -7,9 +7,9 @@ enum {
     SKINNY_ROWS = MOST_ACCUMULATED_ROWS,
     SMALL_DOT_ROWS = 8, // that are multiplied by columns even if those are few
     SKINNY_DEPTH = 4096,
-    DOT_PRODUCT_COLUMNS = 512,   // in a block
-    INTERLEAVED_COLUMNS = 4096,  // likewise; each block interleaves a again
-    SKINNY_SUMS_BYTES = 1 << 20, // of a block of results that is added to again and again
+    DOT_PRODUCT_COLUMNS = 512,     // in a block
+    INTERLEAVED_COLUMNS = 4096,    // likewise; each block interleaves a again
+    SKINNY_SUMS_BYTES = 640 << 10, // of a block of results that is added to again and again
 
     STAGED_ROWS = 1020,  // of a block whose results need converting
     STREAMED_DEPTH = 32, // few rows of b at a time, so that each is a long run of memory
