@@ -138,6 +138,14 @@ INLINE void accumulate_in_runs(const Product *product, int run, int64_t lead, DT
         accumulate_rest(product, slabs * SLAB_DEPTH, dtype);
 }
 
+INLINE int64_t lead_of_slabs(int run, int64_t line_bytes, int64_t step) {
+    if (line_bytes >= LONG_LINE)
+        return LONG_LINE_LEAD;
+    if (run < SLAB_DEPTH)
+        return stream_lead(line_bytes, step);
+    return lookahead_in_tiles(SLAB_DEPTH, line_bytes, step).lead;
+}
+
 static void accumulate_by_rows(const Product *given) {
     const Product product = *given; // a copy that stores cannot change
     int64_t line_bytes = product.columns * product.b.element_size;
@@ -145,10 +153,7 @@ static void accumulate_by_rows(const Product *given) {
     // Long neighbours are streams too. The width of the block has no say in the runs, since it depends on the
     // threads and the order of the sums must not.
     int run = step >= LONG_LINE ? SLAB_DEPTH : step <= SHORT_LINE ? 2 : 1;
-    int64_t lead = LONG_LINE_LEAD;
-    if (line_bytes < LONG_LINE)
-        lead = run < SLAB_DEPTH ? stream_lead(line_bytes, step)
-                                : lookahead_in_tiles(SLAB_DEPTH, line_bytes, step).lead;
+    int64_t lead = lead_of_slabs(run, line_bytes, step);
 #if REAL_BITS == 32
     if (product.b.dtype == DTYPE_F16)
         accumulate_in_runs(&product, run, lead, DTYPE_F16);

@@ -175,13 +175,18 @@ INLINE void store_totals(const Product *product, int64_t row, int64_t column, Ve
 // Takes a cache line of each column. Where the steps are unrolled, each does its share of the prefetching.
 INLINE void pass_line(PassState *state, const Pass *pass, const char *fetching, PassForm form) {
     const int64_t line = CACHE_LINE / loadable_size(form.dtype);
-    if (UNROLLED_SLOTS == 1)
+    if (UNROLLED_SLOTS == 1) {
         look_ahead(fetching, pass->lookahead, PASS_COLUMNS);
+#pragma GCC unroll 1
+        for (int64_t i = 0; i < line; i += form.steps)
+            pass_step(state, form, form.steps);
+        return;
+    }
     const char *place = untraced(fetching) + pass->lookahead.lead;
 #pragma GCC unroll UNROLLED_SLOTS
     for (int64_t i = 0; i < line; i += form.steps) {
         UNROLL
-        for (int column = 0; UNROLLED_SLOTS > 1 && column < PASS_COLUMNS; column++) {
+        for (int column = 0; column < PASS_COLUMNS; column++) {
             if (column * (line / form.steps) / PASS_COLUMNS * form.steps == i) {
                 prefetch_to_second_cache(place);
                 place = untraced(place) + pass->lookahead.step;
