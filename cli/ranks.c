@@ -168,8 +168,10 @@ bool ranks_start(Ranks *ranks, Error *error) {
 }
 
 bool ranks_have_ended(Ranks *ranks, Error *how) {
+    if (ranks->child == 0) // an earlier call has said how
+        return true;
     int status = 0;
-    if (ranks->child != 0 && waitpid(ranks->child, &status, WNOHANG) == 0)
+    if (waitpid(ranks->child, &status, WNOHANG) == 0)
         return false;
     ranks->child = 0;
     const char *who = ranks->count > 1 ? "mpirun" : "the worker";

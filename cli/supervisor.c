@@ -13,16 +13,17 @@ static const double starting_check_seconds = 0.005;
 static const double running_check_seconds = 0.1;
 static const double first_pause_seconds = 0.2; // doubles with each attempt that fails
 
-// True when they are ready, or a stop is requested.
-static bool start(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+// True when they have been ready, even if they have died since, or a stop is requested.
+static bool start(Ranks *ranks, Coordinator *coordinator, Error *error) {
+    coordinator_take_most_ready_workers(coordinator); // those of earlier ranks
     if (!ranks_start(ranks, error))
         return false;
     double deadline = clock_seconds() + start_limit_seconds;
     while (!stop_wait(starting_check_seconds)) {
-        if (coordinator_ready_workers(coordinator) >= ranks->count)
+        if (coordinator_take_most_ready_workers(coordinator) >= ranks->count)
             return true;
         if (ranks_have_ended(ranks, error))
-            return false;
+            return coordinator_take_most_ready_workers(coordinator) >= ranks->count;
         if (clock_seconds() > deadline)
             return FAIL(error, ERROR_TIMEOUT, "they were not ready after %.0f s", start_limit_seconds);
     }
@@ -49,7 +50,7 @@ static void await_departure(const Coordinator *coordinator) {
     }
 }
 
-static bool restart(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+static bool restart(Ranks *ranks, Coordinator *coordinator, Error *error) {
     for (int attempt = 0; attempt < RESTART_ATTEMPTS; attempt++) {
         log_line(LOG_WARNING, "starting the workers again: %s", error->message);
         ranks_end(ranks, 0);
@@ -60,7 +61,7 @@ static bool restart(Ranks *ranks, const Coordinator *coordinator, Error *error) 
     return FAIL_IN(error, "giving up after %d attempts to start the workers again", RESTART_ATTEMPTS);
 }
 
-bool supervise(Ranks *ranks, const Coordinator *coordinator, Error *error) {
+bool supervise(Ranks *ranks, Coordinator *coordinator, Error *error) {
     if (!start(ranks, coordinator, error))
         return FAIL_IN(error, "the workers could not start");
     while (!watch(ranks, coordinator, error)) {

@@ -43,6 +43,7 @@ struct Coordinator {
     pthread_mutex_t
         turnstile; // held while waiting for the lock, so that a busy loop cannot keep a reader out
     atomic_int ready_workers;
+    atomic_int most_ready_workers; // since it was last taken
     atomic_int team_size;
     _Atomic double last_turn;
     Wakeup stop;
@@ -162,8 +163,10 @@ static void lock(Coordinator *coordinator) {
 static void publish_progress(Coordinator *coordinator) {
     const Membership *membership = &coordinator->membership;
     atomic_store(&coordinator->team_size, membership_count_serving(membership, NULL));
-    atomic_store(&coordinator->ready_workers,
-                 membership_count_serving(membership, &coordinator->listeners[FOR_WORKERS]));
+    int ready = membership_count_serving(membership, &coordinator->listeners[FOR_WORKERS]);
+    if (ready > atomic_load(&coordinator->most_ready_workers))
+        atomic_store(&coordinator->most_ready_workers, ready);
+    atomic_store(&coordinator->ready_workers, ready);
     atomic_store(&coordinator->last_turn, clock_seconds());
 }
 
@@ -322,6 +325,10 @@ const char *coordinator_worker_address(const Coordinator *coordinator) {
 
 int coordinator_ready_workers(const Coordinator *coordinator) {
     return atomic_load(&coordinator->ready_workers);
+}
+
+int coordinator_take_most_ready_workers(Coordinator *coordinator) {
+    return atomic_exchange(&coordinator->most_ready_workers, 0);
 }
 
 int coordinator_team_size(const Coordinator *coordinator) {

@@ -37,7 +37,10 @@ const char *coordinator_worker_address(const Coordinator *coordinator);
 // How many of the workers that came through `worker_listen` are in the team, and have been ready for jobs.
 int coordinator_ready_workers(const Coordinator *coordinator);
 
-// Likewise, but of all workers.
+// The highest that this has been since the last call, so that one who polls cannot miss a brief team.
+int coordinator_take_most_ready_workers(Coordinator *coordinator);
+
+// As `coordinator_ready_workers`, but of all workers.
 int coordinator_team_size(const Coordinator *coordinator);
 
 // Whether its thread has been at one thing for longer than its workers wait for it.

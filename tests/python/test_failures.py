@@ -85,7 +85,9 @@ def test_losing_a_worker_runs_the_job_again_and_keeps_what_is_durable(private_cl
     assert_works(cluster)
 
 
-def test_a_job_waits_for_workers_that_are_restarting(private_cluster):
+# The worker dies within milliseconds of being ready, which must not pass for a failure to start.
+@pytest.mark.parametrize("attempt", range(6))
+def test_a_job_waits_for_workers_that_are_restarting(private_cluster, attempt):
     cluster = private_cluster(1)
     (old,) = worker_pids(cluster)
     os.kill(old, signal.SIGKILL)
