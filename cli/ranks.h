@@ -19,7 +19,7 @@ typedef struct {
 // The workers end by themselves when this process does, however that happens.
 MUST_CHECK bool ranks_start(Ranks *ranks, Error *error);
 
-// Whether they have ended, and if so how.
+// Whether they have ended. Only the call that first finds them so says how.
 bool ranks_have_ended(Ranks *ranks, Error *how);
 
 // Waits that long for them to end, then ends them, and removes their files.

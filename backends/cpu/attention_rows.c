@@ -7,6 +7,8 @@ enum {
     SHORT_BLOCK_KEYS = 496
 };
 
+_Static_assert((int)ROW_METHOD_ROWS <= (int)MOST_ACCUMULATED_ROWS, "they are accumulated together");
+
 static bool is_read_in_place(const Attention *all, int operand) {
     const View *view = &all->views[operand];
     return is_loadable(all->kernels, view->dtype) && view->strides[3] == 1;

@@ -52,7 +52,10 @@ INLINE void interleave_rows(const Product *product, int steps) {
         for (int64_t row = 0; row < height; row++) {
             bool is_present = first + row < product->rows;
             const Real *from = (const Real *)matrix_element(&product->a, is_present ? first + row : 0, 0);
-            Real *to = pass + row / slots * LANES + row % CELLS * CELL_LANES + row % slots / CELLS * steps;
+            int64_t vector = row / slots;
+            int64_t cell = row % CELLS;
+            int64_t slot_in_cell = row % slots / CELLS;
+            Real *to = pass + vector * LANES + cell * CELL_LANES + slot_in_cell * steps;
             for (int64_t slot = 0; slot < whole; slot++, from += steps, to += height * steps) {
                 if (is_present)
                     memcpy(to, from, slot_bytes);
@@ -187,7 +190,8 @@ INLINE void pass_line(PassState *state, const Pass *pass, const char *fetching, 
     for (int64_t i = 0; i < line; i += form.steps) {
         UNROLL
         for (int column = 0; column < PASS_COLUMNS; column++) {
-            if (column * (line / form.steps) / PASS_COLUMNS * form.steps == i) {
+            int64_t fetching_slot = column * (line / form.steps) / PASS_COLUMNS;
+            if (fetching_slot * form.steps == i) {
                 prefetch_to_second_cache(place);
                 place = untraced(place) + pass->lookahead.step;
             }

@@ -15,6 +15,7 @@ enum {
     TILES_LEAD = 16384,                     // bytes by which tiles of neighbours are fetched ahead
     STREAM_LEAD = FETCHES_FAR ? 1024 : 512, // and a stream
     LONG_LINE = 4096,                       // bytes from which a line is a stream by itself
+    ROW_STREAMS = 4,                        // in which a following row is fetched
 };
 
 // In bytes.
@@ -39,6 +40,13 @@ INLINE int64_t stream_lead(int64_t line_bytes, int64_t step) {
 // For tiles that take every `spacing`th line.
 INLINE Lookahead lookahead_in_streams(int64_t spacing, int64_t line_bytes, int64_t step) {
     return (Lookahead){stream_lead(line_bytes, step), spacing * step};
+}
+
+// The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
+// Its parts come side by side, since memory serves several streams faster than one.
+INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
+    uint64_t part = (uint64_t)at * sizeof(Real) / CACHE_LINE % ROW_STREAMS;
+    prefetch_to_second_cache(x + count + part * ((uint64_t)count / ROW_STREAMS) + (uint64_t)at / ROW_STREAMS);
 }
 
 // From the second cache into the first, for a loop that walks along more rows than the processor follows.

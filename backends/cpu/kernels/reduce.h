@@ -3,6 +3,7 @@
 #pragma once
 
 #include "backends/cpu/kernels.h"
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/vector/functions.h"
 
 enum {

@@ -1,6 +1,7 @@
 // From floats to codes, over the vectors of the including file.
 #pragma once
 
+#include "backends/cpu/kernels/lookahead.h"
 #include "backends/cpu/quantized/kernels.h"
 #include "backends/cpu/vector/bytes.h"
 

@@ -23,6 +23,8 @@ enum {
     TILED_DEPTH = 512,
 };
 
+_Static_assert((int)SKINNY_ROWS <= (int)MOST_ACCUMULATED_ROWS, "they are accumulated together");
+
 typedef struct QuantizedProduct QuantizedProduct;
 
 // A range of the depth, in one block of the output.

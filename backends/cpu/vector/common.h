@@ -16,8 +16,7 @@
 #endif
 
 enum {
-    ONWARD_LEAD = 4096, // bytes
-    ROW_STREAMS = 4,
+    ONWARD_LEAD = 4096 // bytes
 };
 
 // Any address will do, even one outside a buffer.
@@ -29,13 +28,6 @@ INLINE void prefetch_to_second_cache(const void *address) {
 // where the loop has much to compute.
 INLINE void prefetch_onward(const void *address) {
     prefetch_to_second_cache((const char *)address + ONWARD_LEAD);
-}
-
-// The first pass over a row only waits for memory, unless a later pass over the row before has fetched it.
-// Its parts come side by side, since memory serves several streams faster than one.
-INLINE void prefetch_following_row(const Real *x, int64_t at, int64_t count) {
-    uint64_t part = (uint64_t)at * sizeof(Real) / 64 % ROW_STREAMS;
-    prefetch_to_second_cache(x + count + part * ((uint64_t)count / ROW_STREAMS) + (uint64_t)at / ROW_STREAMS);
 }
 
 // The same address. The compiler cannot follow it, and so does not turn each address that is derived from it
